@@ -1,0 +1,87 @@
+"""The package's errors and warnings, and the wording that they share."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class FormulaError(ValueError):
+    """The formula cannot be read, or asks for something that the model lacks."""
+
+
+class DataError(ValueError):
+    """The data or an option's value does not suit the model."""
+
+
+class ModelWarning(UserWarning):
+    """Base of every warning about a fit. The summary repeats each one."""
+
+
+class AliasWarning(ModelWarning):
+    """A column is a combination of earlier ones and was left out."""
+
+
+class SeparationWarning(ModelWarning):
+    """The data give some coefficients no finite estimate."""
+
+
+class ConvergenceWarning(ModelWarning):
+    """The iteration stopped before it found a solution."""
+
+
+class ExtrapolationWarning(ModelWarning):
+    """A prediction lies outside the range that a spline was fitted on."""
+
+
+def warn(warning: ModelWarning) -> None:
+    """Issue a warning that points at the first caller outside the package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("medmodels."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
+
+
+def listing(items: Sequence[object], limit: int = 6) -> str:
+    """Quote the first few items and count the rest."""
+    shown = ", ".join(repr(item) if isinstance(item, str) else str(item) for item in items[:limit])
+    return f"{shown} and {len(items) - limit} more" if len(items) > limit else shown
+
+
+def nearest(name: object, valid: Iterable[str]) -> str:
+    """A sentence that suggests the closest valid name, or nothing."""
+    folded = {option.casefold(): option for option in valid}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    return f" Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def choose(what: str, value: object, valid: Collection[str]) -> str:
+    """Return `value` if it is one of the valid choices for `what`."""
+    if isinstance(value, str) and value in valid:
+        return value
+    choices = listing(list(valid), limit=30)
+    raise DataError(f"{what} must be one of {choices}, not {value!r}.{nearest(value, valid)}")
+
+
+def checked_options(function: Callable[P, R]) -> Callable[P, R]:
+    """Answer an unknown keyword with the nearest valid one."""
+    valid = [name for name in inspect.signature(function).parameters if name != "self"]
+
+    @functools.wraps(function)
+    def checked(*args: Any, **options: Any) -> R:
+        for name in options:
+            if name not in valid:
+                raise TypeError(
+                    f"{function.__name__}() has no option {name!r}.{nearest(name, valid)} "
+                    f"It takes: {', '.join(valid)}."
+                )
+        return function(*args, **options)
+
+    return checked
