@@ -5,8 +5,10 @@ from __future__ import annotations
 import difflib
 import functools
 import inspect
+import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
+from numbers import Real
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -68,6 +70,20 @@ def choose(what: str, value: object, valid: Collection[str]) -> str:
         return value
     choices = listing(list(valid), limit=30)
     raise DataError(f"{what} must be one of {choices}, not {value!r}.{nearest(value, valid)}")
+
+
+def positive(what: str, value: object) -> float:
+    """Return `value` if it is a positive, finite number."""
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:
+        return float(value)
+    raise DataError(f"{what} must be a positive number, not {value!r}.")
+
+
+def flag(what: str, value: object) -> bool:
+    """Return `value` if it is true or false, so that a string such as "no" is not taken as true."""
+    if value in (True, False):
+        return bool(value)
+    raise DataError(f"{what} must be True or False, not {value!r}.")
 
 
 def checked_options(function: Callable[P, R]) -> Callable[P, R]:

@@ -1,0 +1,78 @@
+"""Models for medical data: R-style formulas in, statsmodels-like results out.
+
+Examples
+--------
+>>> import medmodels as mm
+>>> fit = mm.coxph("Surv(time, status) ~ sex", mm.datasets.load("lung"))
+>>> round(float(fit.params["sex"]), 5)
+-0.53102
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from medmodels.errors import (
+    AliasWarning,
+    ConvergenceWarning,
+    DataError,
+    ExtrapolationWarning,
+    FormulaError,
+    ModelWarning,
+    SeparationWarning,
+)
+
+if TYPE_CHECKING:
+    from medmodels import datasets
+    from medmodels.formula import model_matrix
+    from medmodels.marginal import GEEResults, GLMResults, LMResults, gee, glm, lm, qic
+    from medmodels.numerics.families import negative_binomial, quasi
+    from medmodels.results import Results
+    from medmodels.survival import CoxResults, coxph
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AliasWarning",
+    "ConvergenceWarning",
+    "CoxResults",
+    "DataError",
+    "ExtrapolationWarning",
+    "FormulaError",
+    "GEEResults",
+    "GLMResults",
+    "LMResults",
+    "ModelWarning",
+    "Results",
+    "SeparationWarning",
+    "coxph",
+    "datasets",
+    "gee",
+    "glm",
+    "lm",
+    "model_matrix",
+    "negative_binomial",
+    "qic",
+    "quasi",
+]
+
+_HOMES = {
+    "formula": ["model_matrix"],
+    "marginal": ["GEEResults", "GLMResults", "LMResults", "gee", "glm", "lm", "qic"],
+    "numerics.families": ["negative_binomial", "quasi"],
+    "results": ["Results"],
+    "survival": ["CoxResults", "coxph"],
+}
+
+
+def __getattr__(name: str) -> object:
+    """Import a subpackage when one of its names is first used."""
+    if name == "datasets":
+        return import_module("medmodels.datasets")
+    for home, names in _HOMES.items():
+        if name in names:
+            return globals().setdefault(name, getattr(import_module(f"medmodels.{home}"), name))
+    raise AttributeError(f"module 'medmodels' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

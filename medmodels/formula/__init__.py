@@ -1,0 +1,37 @@
+"""Formula text and a data frame in, arrays out.
+
+The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expressions to columns),
+`mask` (which rows), `design` (columns to matrix) and `frame`, which runs them in turn.
+"""
+
+from medmodels.formula.design import Design
+from medmodels.formula.frame import Frame, Grammar, Groups, model_frame, numeric
+from medmodels.formula.matrix import model_matrix
+from medmodels.formula.newdata import NewRows, new_rows
+from medmodels.formula.outcome import Response, read_response
+from medmodels.formula.terms import update_formula
+from medmodels.formula.values import Factor, Matrix, Surv, as_factor, as_labels
+from medmodels.formula.visits import Visits, order_rows, read_visits
+
+__all__ = [
+    "Design",
+    "Factor",
+    "Frame",
+    "Grammar",
+    "Groups",
+    "Matrix",
+    "NewRows",
+    "Response",
+    "Surv",
+    "Visits",
+    "as_factor",
+    "as_labels",
+    "model_frame",
+    "model_matrix",
+    "new_rows",
+    "numeric",
+    "order_rows",
+    "read_response",
+    "read_visits",
+    "update_formula",
+]

@@ -1,0 +1,108 @@
+"""What a formula function is given beside its arguments: checks, and a memory for prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from medmodels.errors import DataError, FormulaError, listing
+from medmodels.formula.slips import check_is_labels
+from medmodels.formula.syntax import Node
+from medmodels.formula.values import Factor, Matrix, Value
+from medmodels.numerics.arrays import Floats
+
+T = TypeVar("T")
+
+MAX_SIZE = 1_000  # of a degree, a number of knots or breaks, or a range such as 1:10
+_MAX_REPEATED = 100_000_000
+
+
+@dataclass
+class Memory:
+    """What the terms learned from the data. It is written in a fit and read in a prediction."""
+
+    states: dict[str, Any] = field(default_factory=dict)
+    learning: bool = True
+    counts: Floats | None = None  # frequency weights, which terms learn from as repeated rows
+
+
+@dataclass
+class Call:
+    """One call in an expression. `sources` maps the id of each argument to the text it came from."""
+
+    node: Node
+    memory: Memory
+    sources: dict[int, str]
+
+    def error(self, problem: str) -> FormulaError:
+        return FormulaError(f"In {self.node.text}: {problem}.")
+
+    def source(self, value: Value) -> str:
+        return self.sources.get(id(value), self.node.text)
+
+    def learn(self, compute: Callable[[], T]) -> T:
+        """Compute a state from the data in a fit; return the same one in every prediction."""
+        if self.memory.learning:
+            self.memory.states[self.node.key] = compute()
+        state: T = self.memory.states[self.node.key]
+        return state
+
+    def sample(self, values: Floats) -> Floats:
+        """The values to learn from: the finite ones, each as often as its row occurs."""
+        usable = np.isfinite(values)
+        if (counts := self.memory.counts) is not None:
+            counts = np.where(usable & np.isfinite(counts) & (counts > 0), counts, 0)
+            if counts.sum() > _MAX_REPEATED:
+                raise DataError(
+                    f"{self.node.text} cannot learn from over {_MAX_REPEATED:,} repeated rows."
+                )
+            values = np.repeat(values, counts.astype(np.intp))
+        elif not usable.all():
+            values = values[usable]
+        if not len(values):
+            raise DataError(f"{self.node.text} has no finite values to work on.")
+        return values
+
+    def column(self, value: Value) -> Floats:
+        """A numeric column. True and false count as 1 and 0."""
+        if isinstance(value, Matrix) and len(value.labels) == 1:
+            return value.values[:, 0]
+        if isinstance(value, np.ndarray | Factor):
+            return as_numbers(value, self.source(value), self.node.text)
+        raise self.error(f"{self.source(value)} must be one numeric column")
+
+    def numbers(self, value: Value, what: str) -> Floats:
+        """One constant or several."""
+        items = value if isinstance(value, tuple) else (value,)
+        if not all(isinstance(item, int | float) for item in items):
+            raise self.error(f"{what} must be numbers")
+        return np.array(items, dtype=np.float64)
+
+    def number(self, value: Value, what: str) -> float:
+        if not isinstance(value, int | float) or not np.isfinite(value):
+            raise self.error(f"{what} must be one number")
+        return float(value)
+
+    def count(self, value: Value, what: str, least: int = 1) -> int:
+        number = self.number(value, what)
+        if not number.is_integer() or not least <= number <= MAX_SIZE:
+            raise self.error(f"{what} must be a whole number from {least} to {MAX_SIZE:,}")
+        return int(number)
+
+    def flag(self, value: Value, what: str) -> bool:
+        if not isinstance(value, bool):
+            raise self.error(f"{what} must be TRUE or FALSE")
+        return value
+
+
+def as_numbers(value: Floats | Factor, name: str, use: str) -> Floats:
+    """A column as numbers, for `use`. True and false count as 1 and 0; other labels are refused."""
+    if isinstance(value, np.ndarray):
+        return value
+    if value.kind == "logical" or not value.levels:
+        return np.where(value.codes < 0, np.nan, value.codes)
+    check_is_labels(value, name)
+    raise DataError(f"{use} needs numbers, but {name} holds labels ({listing(value.labels, 3)}).")

@@ -1,0 +1,195 @@
+"""The design matrix: which columns the terms have, and their values."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from medmodels.errors import DataError, FormulaError, listing
+from medmodels.formula.call import as_numbers
+from medmodels.formula.contrasts import Coding, code_levels
+from medmodels.formula.slips import check_is_labels
+from medmodels.formula.syntax import Node
+from medmodels.formula.terms import Terms
+from medmodels.formula.values import Column, Factor, Matrix, Surv, as_factor, as_labels, take
+from medmodels.numerics.arrays import Floats, Indices
+
+MAX_COLUMNS = 5_000
+MAX_CELLS = 1_000_000_000
+_MAX_FRACTIONAL_LEVELS = 100
+
+Variable = Floats | Factor | Matrix
+
+
+@dataclass(frozen=True)
+class Block:
+    """One term's columns: products of its variables' columns, the first changing fastest."""
+
+    label: str
+    variables: tuple[Node, ...]
+    codings: tuple[Coding, ...]
+    columns: slice
+
+
+@dataclass(frozen=True)
+class Design:
+    """The columns of a model, with the levels of its factors. It holds no rows."""
+
+    intercept: bool
+    blocks: tuple[Block, ...]
+    names: list[str]
+    levels: Mapping[Node, list[str]]
+
+    def term_of(self, column: int) -> str:
+        found = (block.label for block in self.blocks if column < block.columns.stop)
+        return "Intercept" if column < self.intercept else next(found)
+
+    def fill(self, values: Mapping[Node, Variable], n_rows: int) -> Floats:
+        """The column-major matrix for variables that have this design's levels."""
+        x = np.empty((n_rows, len(self.names)), order="F")
+        x[:, : self.intercept] = 1
+        for block in self.blocks:
+            out, width = x[:, block.columns], 0
+            for node, coding in zip(block.variables, block.codings, strict=True):
+                value, size = values[node], len(coding.suffixes)
+                if not width:
+                    for j in range(size):
+                        out[:, j] = _column(value, coding, j)
+                else:
+                    for j in reversed(range(size)):  # the first stretch is overwritten last
+                        stretch = out[:, j * width : (j + 1) * width]
+                        np.multiply(out[:, :width], _column(value, coding, j)[:, None], out=stretch)
+                width = max(width, 1) * size
+        return x
+
+    def conform(self, node: Node, value: Column) -> Variable:
+        """A variable of new data, in the form that it had in the fit."""
+        assert not isinstance(value, Surv)
+        if node in self.levels:
+            return match_levels(as_labels(value, node.text), self.levels[node], node.label)
+        return value if isinstance(value, Matrix) else as_numbers(value, node.label, "The model")
+
+
+def match_levels(factor: Factor, known: list[str], name: str) -> Factor:
+    """Code new labels as the fit's were coded."""
+    seen = set(known)
+    if unseen := [label for label in factor.without_empty().labels if label not in seen]:
+        raise DataError(
+            f"{name} has levels that the fit did not see: {listing(unseen)}. "
+            f"The known levels are {listing(known, 20)}."
+        )
+    return factor.with_levels(known)
+
+
+def _column(value: Variable, coding: Coding, j: int) -> Floats:
+    if isinstance(value, Factor):
+        if coding.matrix is None:
+            return np.asarray(value.codes == coding.indicated[j])
+        return coding.matrix[:, j][value.codes]
+    return value.values[:, j] if isinstance(value, Matrix) else value
+
+
+def as_variable(node: Node, value: Column, rows: Indices | None) -> Variable:
+    """The rows in use of a predictor, with a factor's levels in order and none of them empty."""
+    if isinstance(value, Surv):
+        raise FormulaError(f"{node.text} is a response, and belongs on the left of the ~.")
+    if isinstance(value, Factor):
+        check_is_labels(value, node.label)
+    if rows is not None:
+        value = take(value, rows)
+    if not isinstance(value, Factor):
+        assert not isinstance(value, Surv)
+        return value
+    factor = value.without_empty()
+    if len(factor.levels) > MAX_COLUMNS and not node.calls("strata"):
+        raise FormulaError(
+            f"{node.label} has {len(factor.levels):,} levels, past the limit of {MAX_COLUMNS:,} "
+            "columns. Use it as a number, group its values, or name it after a trailing bar."
+        )
+    if len(factor.levels) > _MAX_FRACTIONAL_LEVELS and any(
+        isinstance(level, float) and not level.is_integer() for level in factor.levels
+    ):
+        raise FormulaError(
+            f"{node.label} makes {len(factor.levels):,} levels of a continuous column. Use it as "
+            "a number, or group it with cut()."
+        )
+    if len(factor.levels) == 1 and not node.calls("strata"):
+        raise DataError(
+            f"The factor {node.label} has only one level, {factor.labels[0]!r}, in the rows used. "
+            "Take it out of the formula."
+        )
+    reference = factor.contrast and factor.contrast.reference
+    if reference is not None and reference not in factor.labels:
+        raise DataError(f"No row in use has the reference level of {node.label}.")
+    return as_factor(factor, node.label)
+
+
+def build_design(
+    terms: Terms, values: Mapping[Node, Variable], n_rows: int, baseline: bool
+) -> Design:
+    """Lay out the columns. A model with a `baseline` is coded as if it had an intercept."""
+    levels = {node: value.labels for node, value in values.items() if isinstance(value, Factor)}
+    intercept = terms.intercept and not baseline
+    names = ["Intercept"] * intercept
+    blocks = []
+    for product, reduced in _plan(terms, frozenset(levels), terms.intercept or baseline):
+        label = ":".join(node.label for node in product)
+        parts = list(zip(product, reduced, strict=True))
+        width = math.prod(_width(values[node]) - drop for node, drop in parts)
+        total = len(names) + width
+        if total > MAX_COLUMNS or total * n_rows > MAX_CELLS:
+            raise FormulaError(
+                f"With {label} the design has {total:,} columns and {n_rows:,} rows, past the "
+                f"limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} values."
+            )
+        codings = tuple(_coding(values[node], levels.get(node), drop) for node, drop in parts)
+        prefixes = [""]
+        for node, coding in zip(product, codings, strict=True):
+            prefixes = [f"{p}:{node.label}{s}" for s in coding.suffixes for p in prefixes]
+        blocks.append(Block(label, product, codings, slice(len(names), total)))
+        names += [prefix[1:] for prefix in prefixes]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise FormulaError(f"Two columns of the design are named {twice!r}. Rename the column.")
+    return Design(intercept, tuple(blocks), names, levels)
+
+
+def _width(value: Variable) -> int:
+    if isinstance(value, Factor):
+        return len(value.levels)
+    return len(value.labels) if isinstance(value, Matrix) else 1
+
+
+def _coding(value: Variable, labels: list[str] | None, reduced: bool) -> Coding:
+    if isinstance(value, Factor):
+        return code_levels(labels or [], value.contrast, reduced)
+    return Coding([f"[{label}]" for label in value.labels] if isinstance(value, Matrix) else [""])
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(
+    terms: Terms, factors: frozenset[Node], intercept: bool
+) -> list[tuple[tuple[Node, ...], list[bool]]]:
+    """For each term with columns, which of its variables lose one to contrasts.
+
+    R's rule (Chambers and Hastie, 1992, section 2.4.1): a factor does if the rest of its term lies
+    within an earlier term. Without an intercept, the first factor keeps all its levels.
+    """
+    plan = []
+    terms_with: dict[Node, set[int]] = {node: set() for node in terms.variables}
+    for number, product in enumerate(terms.products):
+        reduced = []
+        for node in product:
+            rest = [terms_with[other] for other in product if other != node]
+            is_factor = node in factors
+            reduced.append(is_factor and intercept and (not rest or bool(set.intersection(*rest))))
+            intercept = intercept or is_factor
+        for node in product:
+            terms_with[node].add(number)
+        if not all(node.calls("strata") for node in product):
+            plan.append((product, reduced))
+    return plan

@@ -1,0 +1,264 @@
+"""From a formula, data and options to the arrays that a model is fitted to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from medmodels.errors import DataError, FormulaError, choose
+from medmodels.formula.call import Memory, as_numbers
+from medmodels.formula.design import Design, as_variable, build_design
+from medmodels.formula.factors import cross
+from medmodels.formula.mask import RowMask, Rows
+from medmodels.formula.scope import Scope
+from medmodels.formula.syntax import Node
+from medmodels.formula.table import Table
+from medmodels.formula.terms import Formula, Terms, expand, read_formula
+from medmodels.formula.values import Column, Factor, Matrix, Surv, as_labels, take
+from medmodels.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """What one model makes of a formula.
+
+    Attributes
+    ----------
+    specials
+        The specials that it takes. A model that takes ``cluster`` takes a trailing bar too.
+    roles
+        Its own options that name a column, such as ``time``.
+    baseline
+        Whether a baseline hazard stands in for the intercept.
+    """
+
+    model: str
+    specials: frozenset[str] = frozenset(["offset", "cluster"])
+    roles: tuple[str, ...] = ()
+    baseline: bool = False
+    needs_response: bool = True
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Labels that gather rows, and what the user called them."""
+
+    name: str
+    factor: Factor
+
+    def __len__(self) -> int:
+        return len(self.factor.levels)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A model's rows, in the caller's order. Every array is the frame's own."""
+
+    formula: Formula
+    terms: Terms
+    design: Design
+    memory: Memory
+    options: Mapping[str, Any]
+    rows: Rows
+    x: Floats
+    response: Column | None = None
+    offset: Floats | None = None
+    weights: Floats | None = None
+    counts: Floats | None = None
+    subject: Groups | None = None
+    strata: Groups | None = None
+    roles: Mapping[str, Column] = field(default_factory=dict)
+
+    @property
+    def response_name(self) -> str:
+        return self.formula.response.label if self.formula.response else ""
+
+    @property
+    def n_observations(self) -> int:
+        return self.rows.n_used if self.counts is None else int(self.counts.sum())
+
+    def option_name(self, option: str) -> str:
+        given = self.options[option]
+        return given if isinstance(given, str) else option
+
+    def subject_counts(self, groups: Groups) -> Floats | None:
+        """How often each subject occurs, for frequency weights that repeat whole subjects."""
+        if self.counts is None:
+            return None
+        counts = np.empty(len(groups))
+        counts[groups.factor.codes] = self.counts
+        if (uneven := counts[groups.factor.codes] != self.counts).any():
+            subject = groups.factor.labels[groups.factor.codes[uneven][0]]
+            raise DataError(
+                f"freq_weights repeats whole subjects, but differs between the rows of "
+                f"{groups.name} {subject}. Repeat the rows themselves instead."
+            )
+        return counts
+
+    def count_subjects(self, groups: Groups) -> int:
+        counts = self.subject_counts(groups)
+        return len(groups) if counts is None else int(counts.sum())
+
+
+def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, Any]) -> Frame:
+    """Evaluate a formula and the options that refer to the data, on one set of complete rows."""
+    formula = read_formula(text)
+    table = Table(data)
+    if not table.n_rows:
+        raise DataError("The data have no rows.")
+    refuse_missing = choose("missing", options["missing"], ("drop", "raise")) == "raise"
+    memory = Memory()
+    mask = RowMask(Scope(table, options["env"], memory))
+    terms = expand(
+        formula, _dot_columns(grammar, formula, mask, options) if formula.has_dot else ()
+    )
+    subject_node = _check_grammar(grammar, formula, terms)
+    for node in terms.unused:  # a misspelt name after a minus would otherwise go unnoticed
+        mask.scope.check_known(node)
+
+    counts = memory.counts = _read_weights(mask, options, "freq_weights")
+    weights = _read_weights(mask, options, "weights")
+    if options["subset"] is not None:
+        mask.select(options["subset"])
+    response = formula.response and mask.read(formula.response)
+    if isinstance(response, Matrix) and len(response.labels) == 2:
+        if (no_trials := ~response.values.any(axis=1)).any():
+            mask.weightless.append(no_trials)
+    variables = {node: mask.read(node) for node in terms.variables}
+    offset = read_offset(mask, terms, options["offset"])
+    subject = subject_node and _read_subject(mask, subject_node)
+    roles = {
+        role: mask.read_option(options[role], role)
+        for role in grammar.roles
+        if options[role] is not None
+    }
+    rows = mask.decide(refuse_missing)
+
+    def used(value: Any) -> Any:
+        return None if value is None else take(value, rows.positions)
+
+    values = {node: as_variable(node, value, rows.positions) for node, value in variables.items()}
+    design = build_design(terms, values, rows.n_used, grammar.baseline)
+    frame = Frame(
+        formula,
+        terms,
+        design,
+        Memory(memory.states, learning=False),
+        options,
+        rows,
+        design.fill(values, rows.n_used),
+        used(response),
+        used(offset),
+        used(weights),
+        used(counts),
+        Groups(subject_node.label, used(subject).without_empty()) if subject_node else None,
+        join_strata(terms, values),
+        {role: used(value) for role, value in roles.items()},
+    )
+    _check_weights(frame)
+    return frame
+
+
+def _dot_columns(
+    grammar: Grammar, formula: Formula, mask: RowMask, options: Mapping[str, Any]
+) -> tuple[str, ...]:
+    reserved = set(formula.reserved)
+    for role in ("offset", "weights", "freq_weights", *grammar.roles):
+        if isinstance(options[role], str):
+            reserved.update(mask.node(options[role]).names)
+    if odd := [name for name in mask.table.names if not isinstance(name, str)]:
+        raise DataError(f"The dot needs columns named by text, not {odd[0]!r}.")
+    return tuple(name for name in mask.table.names if name not in reserved)
+
+
+def _check_grammar(grammar: Grammar, formula: Formula, terms: Terms) -> Node | None:
+    """Refuse what the model cannot use, and return the expression that names the subject."""
+    model = grammar.model
+    if grammar.needs_response and not formula.response:
+        raise FormulaError(f"{model} needs a response on the left of the ~.")
+    clustered = "cluster" in grammar.specials
+    for effect in terms.random:
+        group = effect.node.args[0].args[1].text
+        mend = f" To allow for clustering, end the formula with | {group}, without parentheses."
+        raise FormulaError(
+            f"{model} cannot fit the random effect {effect.node.text}.{mend * clustered} "
+            f"For a logical or, write I{effect.node.text}."
+        )
+    for node in terms.specials:
+        if node.head not in grammar.specials:
+            raise FormulaError(f"{model} cannot use {node.text}.")
+        if node.head != "strata" and (len(node.args) != 1 or node.labels[0]):
+            raise FormulaError(f"In {node.text}: {node.head} takes one column.")
+    subjects = [node.args[0] for node in terms.special("cluster")]
+    subjects += [formula.subject] if formula.subject else []
+    if subjects and not clustered:
+        raise FormulaError(f"{model} cannot use a trailing bar. Add {subjects[0].text} as a term.")
+    if len(subjects) > 1:
+        raise FormulaError(
+            f"Name the subject once, not as {subjects[0].text} and {subjects[1].text}."
+        )
+    return subjects[0] if subjects else None
+
+
+def _read_subject(mask: RowMask, node: Node) -> Factor:
+    if node.calls("("):
+        return _read_subject(mask, node.args[0])
+    if node.calls(":"):
+        return cross([_read_subject(mask, arg) for arg in node.args], ":".join)
+    if node.calls("+", "*", "/", "^") or node.kind == "constant":
+        raise FormulaError(
+            f"The subject is one column, or a:b for the combinations of two, not {node.text}. "
+            "The bar comes after all the terms."
+        )
+    return as_labels(mask.read(node), node.text)
+
+
+def numeric(value: Column, name: str, use: str) -> Floats:
+    """A variable that must be one column of numbers."""
+    if isinstance(value, Matrix | Surv):
+        raise FormulaError(f"{use} needs one column of numbers, not {name}.")
+    return as_numbers(value, name, use)
+
+
+def read_offset(mask: RowMask, terms: Terms, option: Any) -> Floats | None:
+    """The sum of the formula's offsets and the option's."""
+    nodes = [node.args[0] for node in terms.special("offset")]
+    parts = [numeric(mask.read(node), node.label, "An offset") for node in nodes]
+    if option is not None:
+        name = option if isinstance(option, str) else "offset"
+        parts.append(numeric(mask.read_option(option, "offset"), name, "An offset"))
+    return sum(parts[1:], parts[0]) if parts else None
+
+
+def _read_weights(mask: RowMask, options: Mapping[str, Any], what: str) -> Floats | None:
+    if (option := options[what]) is None:
+        return None
+    name = option if isinstance(option, str) else what
+    weights = numeric(mask.read_option(option, what), name, f"{what}=")
+    if (zero := weights == 0).any():
+        mask.weightless.append(zero)
+    return weights
+
+
+def _check_weights(frame: Frame) -> None:
+    for what, weights in (("weights", frame.weights), ("freq_weights", frame.counts)):
+        if weights is not None and weights.min() < 0:
+            raise DataError(f"{what} is negative in {frame.rows.name(weights < 0)}.")
+    if frame.counts is not None and (fractional := frame.counts % 1 != 0).any():
+        raise DataError(
+            f"freq_weights counts repeated rows, but is not a whole number in "
+            f"{frame.rows.name(fractional)}. Other weights go in weights=."
+        )
+
+
+def join_strata(terms: Terms, values: Mapping[Node, Any]) -> Groups | None:
+    """The combinations of all ``strata()`` terms."""
+    nodes = terms.special("strata")
+    if not nodes:
+        return None
+    factors = [values[node] for node in nodes]
+    name = ", ".join(arg.label for node in nodes for arg in node.args)
+    return Groups(name, factors[0] if len(nodes) == 1 else cross(factors, ", ".join))

@@ -1,0 +1,190 @@
+"""The caller's data, read one column at a time and never changed."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import DataError, listing
+from medmodels.formula.values import Factor, Matrix, as_factor, logical
+from medmodels.numerics.arrays import Floats, Indices, Mask
+
+_EXACT_INTEGERS = 2**53
+
+
+class Table:
+    """A pandas frame, a dict of arrays, or any eager frame that narwhals knows."""
+
+    def __init__(self, data: Any) -> None:
+        self._columns: dict[str, Floats | Factor | Matrix] = {}
+        self._index: pd.Index[Any] | None = None
+        if isinstance(data, pd.DataFrame):
+            self.names, self._index = data.columns.tolist(), data.index
+            self.n_rows = len(self._index)
+        elif isinstance(data, Mapping):
+            self.names, self.n_rows = list(data), _common_length(data)
+        else:
+            data = nw.from_native(data, eager_only=True, pass_through=True)
+            if not isinstance(data, nw.DataFrame):
+                raise DataError(
+                    "The data must be a pandas frame, a dict of arrays, or a Polars or Arrow "
+                    f"table, not {type(data).__name__}."
+                )
+            self.names, self.n_rows = data.columns, len(data)
+        self._data = data
+        self._known = set(self.names)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._known
+
+    def __getitem__(self, name: str) -> Floats | Factor | Matrix:
+        if name not in self._columns:
+            column = self._data[name]
+            if isinstance(column, pd.DataFrame):
+                raise DataError(f"Several columns are named {name!r}. Rename or drop the others.")
+            self._columns[name] = read_column(column, name)
+        return self._columns[name]
+
+    @property
+    def index(self) -> pd.Index[Any]:
+        return pd.RangeIndex(self.n_rows) if self._index is None else self._index
+
+    def aligned(self, values: Any, what: str) -> Floats | Factor | Matrix:
+        """Read a vector that was given beside the data, row for row."""
+        if not hasattr(values, "__len__") or np.shape(values) != (self.n_rows,):
+            raise DataError(
+                f"{what} must be a column name, an expression, or a vector with one value for "
+                f"each of the {self.n_rows} rows."
+            )
+        labelled = isinstance(values, pd.Series) and self._index is not None
+        if labelled and not values.index.equals(self._index):
+            raise DataError(
+                f"The index of {what} is not that of the data. Reindex it, or pass "
+                "its .to_numpy() to match rows by position."
+            )
+        return read_column(values, what)
+
+
+def name_rows(index: pd.Index[Any], rows: Mask | Indices) -> str:
+    """Rows for a message, by the labels that the caller knows them by."""
+    labels = index[rows].tolist()
+    return f"row{'s' * (len(labels) > 1)} {listing(labels)}"
+
+
+def _common_length(data: Mapping[str, Any]) -> int:
+    lengths = {name: len(v) if hasattr(v, "__len__") else None for name, v in data.items()}
+    distinct = set(lengths.values())
+    if len(distinct) > 1 or None in distinct:
+        raise DataError(f"The data's columns must be vectors of one length, not {lengths}.")
+    return max((length or 0 for length in distinct), default=0)
+
+
+def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
+    """Any kind of vector as float64 numbers or as a factor."""
+    if isinstance(column, pd.Series):
+        values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    elif isinstance(column, pd.api.extensions.ExtensionArray | np.ndarray):
+        values = column
+    elif isinstance(
+        series := nw.from_native(column, series_only=True, pass_through=True), nw.Series
+    ):
+        return _read_narwhals(series, name)
+    else:
+        values = np.array(column, dtype=object)
+    if np.ma.isMaskedArray(values):
+        values = np.where(np.ma.getmaskarray(values), None, values)
+    if values.ndim == 2 and values.shape[1]:
+        parts = [read_column(part, name) for part in np.asarray(values).T]
+        if all(isinstance(part, np.ndarray) for part in parts):
+            return Matrix(np.array(parts).T, [str(j + 1) for j in range(len(parts))])
+    if values.ndim != 1 or values.dtype.kind == "c":
+        raise DataError(f"{name} must be a vector of real numbers or labels.")
+
+    kind = values.dtype.kind
+    if isinstance(values, pd.Categorical):
+        levels = values.categories.tolist()
+        factor = Factor(
+            values.codes.astype(np.intp), levels, "ordered" if values.ordered else "typed"
+        )
+        return _without_blanks(factor)
+    if kind in "fiub" and not (kind in "iu" and _loses_digits(values)):
+        if isinstance(values, np.ndarray):
+            return logical(values) if kind == "b" else values.astype(np.float64, copy=False)
+        numbers: Floats = values.to_numpy(dtype=np.float64, na_value=np.nan)
+        return logical(numbers == 1, np.isnan(numbers)) if kind == "b" else numbers
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, NotImplementedError) as error:
+        raise DataError(f"{name} must hold one number or label in each row ({error}).") from None
+    if kind in "mM":
+        return Factor(codes, pd.Index(distinct).astype(str).tolist(), "dates")
+    return _read_objects(Factor(codes, distinct.tolist(), "text"))
+
+
+def _loses_digits(integers: Any) -> bool:
+    """Whether float64 would merge distinct values, as it does long identifiers."""
+    if not isinstance(integers, np.ndarray):
+        integers = integers.dropna()
+    return (
+        len(integers) > 0
+        and not -_EXACT_INTEGERS <= integers.min() <= integers.max() <= _EXACT_INTEGERS
+    )
+
+
+def _read_narwhals(series: nw.Series[Any], name: str) -> Floats | Factor | Matrix:
+    dtype = series.dtype
+    if dtype.is_float() or dtype.is_decimal():
+        return np.asarray(series.cast(nw.Float64).to_numpy())
+    if dtype.is_integer() and not series.null_count():
+        return read_column(series.to_numpy(), name)
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return read_column(series.to_list(), name)
+    # Polars keeps no order for a Categorical's labels, so only a declared one is followed.
+    declared = dtype == nw.Enum or (dtype == nw.Categorical and series.implementation.is_pyarrow())
+    if series.implementation.is_pyarrow() and declared:
+        return read_column(series.to_pandas(), name)
+    text = series.cast(nw.String).fill_null("")
+    levels = text.unique().to_list()
+    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int64).to_numpy()
+    factor = _without_blanks(Factor(codes.astype(np.intp), levels, "text"))
+    if dtype == nw.String:
+        return factor
+    order = series.cat.get_categories().to_list() if declared else None
+    return (
+        as_factor(factor, name)
+        if order is None
+        else replace(factor.with_levels(order), kind="ordered")
+    )
+
+
+def _read_objects(factor: Factor) -> Floats | Factor:
+    """Decide what a column of Python objects holds, from its distinct values."""
+    factor = _without_blanks(factor)
+    kinds = set(map(type, factor.levels))
+    if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
+        return replace(factor.with_levels((False, True)), kind="logical")
+    if all(issubclass(kind, Real | Decimal) for kind in kinds):
+        if any(isinstance(v, int | np.integer) and abs(v) > _EXACT_INTEGERS for v in factor.levels):
+            return factor
+        return np.array([*factor.levels, np.nan], dtype=np.float64)[factor.codes]
+    if any(issubclass(kind, datetime.date | datetime.timedelta) for kind in kinds):
+        return Factor(factor.codes, factor.labels, "dates")
+    if kinds != {str}:  # 17 and "17" are one label
+        return factor.with_levels(list(dict.fromkeys(factor.labels)))
+    return factor
+
+
+def _without_blanks(factor: Factor) -> Factor:
+    kept = [level for level in factor.levels if not isinstance(level, str) or level.strip()]
+    if len(kept) == len(factor.levels):
+        return factor
+    present = np.array([not isinstance(v, str) or bool(v.strip()) for v in factor.levels])
+    return factor.recode(np.where(present, present.cumsum() - 1, -1), kept)

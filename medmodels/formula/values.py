@@ -1,0 +1,154 @@
+"""What an expression can evaluate to, and the conversions between those kinds.
+
+A numeric column is a float64 array with NaN for missing. Constants are Python floats, strings
+and booleans, or tuples of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import FormulaError
+from medmodels.numerics.arrays import Floats, Indices, Mask
+
+if TYPE_CHECKING:
+    from medmodels.formula.contrasts import Contrast
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A column of labels; the code of a missing one is -1.
+
+    Raw "text" and "dates" have their levels in no order, and are checked before use. A "typed" or
+    "ordered" factor is taken as the user made it. A "logical" one has the levels False and True.
+    """
+
+    codes: Indices
+    levels: Sequence[Any]
+    kind: Literal["text", "dates", "typed", "ordered", "logical"] = "typed"
+    contrast: Contrast | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        return [label_of(level) for level in self.levels]
+
+    def recode(self, new_codes: Sequence[int] | Indices, levels: Sequence[Any]) -> Factor:
+        """Give each old level a new code, or -1 to make it missing."""
+        return replace(
+            self, codes=np.append(new_codes, -1).astype(np.intp)[self.codes], levels=levels
+        )
+
+    def with_levels(self, levels: Sequence[Any]) -> Factor:
+        """Match levels by label. Labels that are not among them become missing."""
+        places = {label_of(level): place for place, level in enumerate(levels)}
+        return self.recode([places.get(label, -1) for label in self.labels], levels)
+
+    def without_empty(self) -> Factor:
+        present = np.zeros(len(self.levels) + 1, dtype=bool)
+        present[self.codes] = True
+        if present[:-1].all():
+            return self
+        kept = [level for level, seen in zip(self.levels, present, strict=False) if seen]
+        return self.recode(present[:-1].cumsum() - 1, kept)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Several numeric columns that act as one variable."""
+
+    values: Floats
+    labels: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Surv:
+    """Follow-up on (start, stop]. `status` is 1 for an event, and `event` says what that was."""
+
+    start: Floats | None
+    stop: Floats
+    status: Floats
+    event: str
+
+
+Column: TypeAlias = Floats | Factor | Matrix | Surv
+Value: TypeAlias = "Column | Contrast | float | str | bool | tuple[Any, ...] | None"
+
+
+def label_of(level: object) -> str:
+    """A level as text. Numbers read the same whether they were stored as integers or not."""
+    if isinstance(level, float):
+        return f"{level + 0:.15g}"
+    return str(level)
+
+
+def logical(truth: Mask, missing: Mask | None = None) -> Factor:
+    codes = truth.astype(np.intp)
+    if missing is not None:
+        codes[missing] = -1
+    return Factor(codes, (False, True), "logical")
+
+
+def as_factor(value: Value, what: str) -> Factor:
+    """A factor with its levels in order: numbers by size, text by its letters in any case."""
+    factor = as_labels(value, what)
+    if factor.kind not in ("text", "dates"):
+        return factor
+    order = sorted(range(len(factor.levels)), key=lambda code: _sort_key(factor.levels[code]))
+    ordered = factor.recode(np.argsort(order), [factor.levels[code] for code in order])
+    return replace(ordered, kind="typed")
+
+
+def as_labels(value: Value, what: str) -> Factor:
+    """A factor whose levels need be in no order."""
+    if isinstance(value, Factor):
+        return value
+    if not isinstance(value, np.ndarray):
+        raise FormulaError(f"{what} needs one column of labels.")
+    codes, levels = pd.factorize(value, sort=True)
+    factor = Factor(codes, levels.tolist())
+    if (levels == np.rint(levels)).all():
+        return factor
+    return factor.with_levels([float(label) for label in dict.fromkeys(factor.labels)])
+
+
+def _sort_key(level: object) -> tuple[float, str, str]:
+    if isinstance(level, int | float):
+        return level, "", ""
+    return np.inf, str(level).casefold(), str(level).swapcase()
+
+
+def missing_rows(value: Column) -> Mask:
+    if isinstance(value, Factor):
+        return value.codes < 0
+    return np.asarray(np.logical_or.reduce([np.isnan(part) for part in _numeric_parts(value)]))
+
+
+def unusable_rows(value: Column) -> Mask | None:
+    """The rows that are missing or infinite, or None if there are none."""
+    if isinstance(value, Factor):
+        return value.codes < 0 if value.codes.min(initial=0) < 0 else None
+    bad = [~finite for part in _numeric_parts(value) if not (finite := np.isfinite(part)).all()]
+    return np.asarray(np.logical_or.reduce(bad)) if bad else None
+
+
+def _numeric_parts(value: Floats | Matrix | Surv) -> list[Floats]:
+    if isinstance(value, Surv):
+        return [part for part in (value.start, value.stop, value.status) if part is not None]
+    return list(value.values.T) if isinstance(value, Matrix) else [value]
+
+
+def take(value: Any, rows: Indices | None) -> Any:
+    """A copy of some rows of a column, or of all of them."""
+    if isinstance(value, Factor):
+        return replace(value, codes=take(value.codes, rows))
+    if isinstance(value, Matrix):
+        return Matrix(take(value.values, rows), value.labels)
+    if isinstance(value, Surv):
+        start = None if value.start is None else take(value.start, rows)
+        return Surv(start, take(value.stop, rows), take(value.status, rows), value.event)
+    return value.copy() if rows is None else value[rows]

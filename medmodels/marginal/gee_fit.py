@@ -1,0 +1,211 @@
+"""Generalised estimating equations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from medmodels.errors import (
+    ConvergenceWarning,
+    DataError,
+    FormulaError,
+    ModelWarning,
+    checked_options,
+    choose,
+    flag,
+    positive,
+)
+from medmodels.formula import (
+    Frame,
+    Grammar,
+    Response,
+    Visits,
+    model_frame,
+    order_rows,
+    read_response,
+    read_visits,
+)
+from medmodels.marginal._gee import EstimatingEquations
+from medmodels.marginal.correlation import Fixed, Structure, structure_type
+from medmodels.marginal.gee_results import GEEResults
+from medmodels.marginal.independent import IndependentFit, fit_independent
+from medmodels.marginal.panel import Panel
+from medmodels.numerics._newton import maximize
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.families import resolve_family
+from medmodels.numerics.sandwich import meat, sandwich
+from medmodels.numerics.solution import Solution, Status
+from medmodels.numerics.symmetric import invert
+from medmodels.results import Call, cluster_warnings, convergence_warnings
+
+_GRAMMAR = Grammar("gee", roles=("time",))
+_TOLERANCE = 1e-14  # on the squared step in standard errors
+_MAX_ITERATIONS = 500
+_SIMPLER = "Use a simpler corstr; with 'independence' the robust standard errors stay valid."
+
+
+@checked_options
+def gee(
+    formula: str,
+    data: Any,
+    *,
+    family: Any = "gaussian",
+    link: str | None = None,
+    corstr: Any = "independence",
+    time: Any = None,
+    cov_type: str = "robust",
+    scale: float | None = None,
+    df_correction: bool = False,
+    subset: Any = None,
+    offset: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    env: Mapping[str, Any] | None = None,
+) -> GEEResults:
+    """Fit a marginal model to clustered or repeated measures by estimating equations.
+
+    Parameters
+    ----------
+    formula : str
+        An R formula that ends in ``| subject``. Rows may come in any order.
+    family, link
+        As in `glm`. An open negative binomial theta is estimated under independence.
+    corstr : str or array_like
+        The working correlation: "independence", "exchangeable", "ar1", "ma1", "toeplitz",
+        "unstructured", or a fixed matrix with a row for each visit.
+    time : str, optional
+        The column of visit times. Every `corstr` after "exchangeable" needs it. A lag is a
+        difference in time, so missed visits are allowed for.
+    cov_type : {"robust", "naive"}
+        The sandwich, or the covariance that trusts the working model.
+    scale : float, optional
+        Fix the scale. By default it is estimated, for every family.
+    df_correction : bool
+        Use SAS's moment estimates, which subtract the number of coefficients from each divisor.
+    data, subset, offset, weights, freq_weights, missing, env
+        As in `lm`.
+
+    Returns
+    -------
+    GEEResults
+
+    References
+    ----------
+    Liang and Zeger (1986), Biometrika 73, 13-22.
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> ohio = mm.datasets.load("ohio")
+    >>> fit = mm.gee("resp ~ age + smoke | id", ohio, family="binomial", corstr="exchangeable")
+    >>> print(f"{fit.params['smoke']:.5f} (SE {fit.bse['smoke']:.5f}), alpha {fit.alpha:.3f}")
+    0.26508 (SE 0.17775), alpha 0.354
+    """
+    call = Call.of(gee, locals())
+    family, kind = resolve_family(family, link), structure_type(corstr)
+    choose("cov_type", cov_type, ("robust", "naive"))
+    scale = None if scale is None else positive("scale", scale)
+    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    if not frame.subject:
+        raise FormulaError(f"gee needs the clusters: write {frame.formula.text} | subject.")
+    if kind.needs_time and time is None:
+        raise DataError(
+            f"The {kind.name} working correlation depends on which visit each row is. Name the "
+            "column of visit times, as in time='visit'."
+        )
+    visits = read_visits(frame)
+    response = read_response(frame, family)
+    order = order_rows(frame, frame.subject, visits if kind.needs_time else None, kind.by_pattern)
+    start, warnings = fit_independent(frame, family, response, order)
+    warnings += cluster_warnings(frame, frame.subject, start.basis.rank)
+    if not start.z.size:
+        cause = str(warnings[-1]) if start.divergence else "The formula has no terms."
+        raise DataError(f"There is no coefficient to estimate. {cause}")
+
+    lost_df = start.z.shape[1] * flag("df_correction", df_correction)
+    panel = _panel(frame, visits, response, start, lost_df)
+    if panel.largest == 1 and kind is not Structure:
+        kind = Structure
+        warnings.append(
+            ModelWarning("No cluster has two rows, so the fit is that of independence.")
+        )
+    structure = Fixed(panel, corstr) if kind is Fixed else kind(panel)
+    n_rows = float(response.counts[start.rows].sum())
+    if n_rows <= start.z.shape[1]:
+        raise DataError(f"{n_rows:.0f} rows are too few for {start.z.shape[1]} coefficients.")
+    equations, solution = _solve(start, panel, structure, scale, n_rows)
+
+    correlation = structure.result()
+    if solution.status is Status.SINGULAR or not (correlation.is_definite or cov_type == "robust"):
+        raise DataError(
+            f"The estimated {kind.name} working correlation is not positive definite. {_SIMPLER}"
+        )
+    if not correlation.is_definite:
+        warnings.append(
+            ModelWarning(
+                f"The estimated {kind.name} working correlation is not positive definite, so the "
+                f"estimates may be far less precise than they could be. {_SIMPLER}"
+            )
+        )
+    warnings += convergence_warnings(solution, _SIMPLER)
+
+    bread = invert(equations.information)
+    counts = None if frame.counts is None else frame.counts[start.rows[panel.bounds[:-1]]]
+    scale = scale or equations.pearson / (n_rows - lost_df)
+    covs = {"robust": sandwich(bread, meat(equations.scores, counts)), "naive": scale * bread}
+    return GEEResults(
+        _call=call,
+        _frame=frame,
+        _estimate=start.estimate(solution.coef, covs[cov_type]),
+        _response=response,
+        _covs=covs,
+        _visits=visits,
+        _correlation=correlation,
+        converged=not (
+            start.divergence or any(isinstance(w, ConvergenceWarning) for w in warnings)
+        ),
+        iterations=solution.iterations,
+        warnings=tuple(warnings),
+        family=start.scoring.family,
+        cov_type=cov_type,
+        scale=scale,
+    )
+
+
+def _panel(
+    frame: Frame, visits: Visits | None, response: Response, start: IndependentFit, lost_df: int
+) -> Panel:
+    assert frame.subject
+    rows = start.rows
+    subjects = frame.subject.factor.codes[rows]
+    bounds = np.flatnonzero(np.concatenate(([True], subjects[1:] != subjects[:-1], [True])))
+    codes = visits.codes[rows] if visits else rows[:0]
+    if frame.counts is None:
+        return Panel(
+            bounds, visits, codes, response.counts[: len(rows)], start.outcome.weights, lost_df
+        )
+    root_counts = np.sqrt(frame.counts[rows])
+    return Panel(bounds, visits, codes, root_counts, start.outcome.weights / root_counts, lost_df)
+
+
+def _solve(
+    start: IndependentFit, panel: Panel, structure: Structure, scale: float | None, n_rows: float
+) -> tuple[EstimatingEquations, Solution]:
+    mean_weight = float(start.outcome.weights.sum()) / n_rows
+
+    def update(residuals: Floats, pearson: float) -> None:
+        variance = scale or pearson / (n_rows - panel.lost_df)
+        structure.estimate(residuals * panel.weights, variance / mean_weight)
+
+    if start.scoring.is_exact:
+        raise DataError("The terms fit the response exactly, which leaves no variance to estimate.")
+    equations = EstimatingEquations(
+        start.scoring.family, start.z, start.outcome, panel.bounds, structure.inverse, update
+    )
+    coef = start.scoring.solution.coef
+    equations.evaluate(coef)
+    tolerance = _TOLERANCE * equations.pearson / n_rows
+    return equations, maximize(equations, coef, tolerance, _MAX_ITERATIONS)

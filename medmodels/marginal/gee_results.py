@@ -1,0 +1,184 @@
+"""The results of `gee`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import checked_options, positive
+from medmodels.formula import Visits
+from medmodels.marginal.correlation import Correlation
+from medmodels.marginal.mean_results import MeanResults
+from medmodels.numerics._irls import QuasiLikelihood
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.likelihoods import quasi_likelihood
+from medmodels.results import Facts
+
+_MAX_ALPHAS_SHOWN = 6
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class GEEResults(MeanResults):
+    """A marginal model fitted by estimating equations. See `Results` for what every fit has.
+
+    Attributes
+    ----------
+    family : Family
+        The family and its link.
+    scale : float
+        The dispersion: the mean squared Pearson residual, unless it was fixed.
+    alpha : float or Series
+        The parameter of an exchangeable, AR(1) or MA(1) correlation, and 0 under independence.
+        For the others, a Series by lag or by pair of visits. AR(1)'s is per unit of time.
+    working_correlation : DataFrame
+        Over the distinct visits or, with no `time`, over the positions in the largest cluster.
+    cov_robust, cov_naive : DataFrame
+        Both covariances. `cov_params` gives the one that `cov_type` names.
+    n_clusters : int
+        The number of clusters, counting frequency weights.
+    """
+
+    _covs: Mapping[str, Floats]
+    _visits: Visits | None
+    _correlation: Correlation
+
+    @property
+    def alpha(self) -> float | pd.Series[float]:
+        correlation = self._correlation
+        if correlation.entries is None:
+            return float(correlation.alpha.sum())
+        return pd.Series(correlation.alpha, correlation.alpha_labels, copy=True)
+
+    @property
+    def working_correlation(self) -> pd.DataFrame:
+        return self._correlation.matrix(self._visits, int(self._sizes.max()))
+
+    @property
+    def cov_robust(self) -> pd.DataFrame:
+        return self._cov("robust")
+
+    @property
+    def cov_naive(self) -> pd.DataFrame:
+        return self._cov("naive")
+
+    @property
+    def n_clusters(self) -> int:
+        assert self._frame.subject
+        return self._frame.count_subjects(self._frame.subject)
+
+    @checked_options
+    def qic(self, scale: float | None = None) -> pd.Series[float]:
+        """Pan's quasi-likelihood information criterion. To compare fits, use `medmodels.qic`.
+
+        Parameters
+        ----------
+        scale : float, optional
+            What the quasi-likelihood is divided by. By default 1 for the binomial, Poisson and
+            negative binomial families, and the fit's own `scale` for the others.
+
+        Returns
+        -------
+        Series
+            ``QIC``; ``QICu``, whose penalty is the number of coefficients; ``CIC``, the trace in
+            QIC's penalty; ``quasi_likelihood``; ``params``; and the ``scale`` used.
+
+        References
+        ----------
+        Pan (2001), Biometrics 57, 120-125. Hin and Wang (2009), Statistics in Medicine 28, 642-658.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.gee("resp ~ age + smoke | id", mm.datasets.load("ohio"), family="binomial")
+        >>> fit.qic().round(2)
+        QIC                 1829.48
+        QICu                1825.89
+        CIC                    4.80
+        quasi_likelihood    -909.94
+        params                 3.00
+        scale                  1.00
+        dtype: float64
+        """
+        if scale is None:
+            is_free = self._call.options["scale"] is None
+            scale = 1.0 if self.family.has_unit_scale and is_free else self.scale
+        scale = positive("scale", scale)
+        quasi, trace = (part / scale for part in self._qic_parts)
+        rank = self._estimate.basis.rank
+        return pd.Series(
+            {
+                "QIC": 2 * (trace - quasi),
+                "QICu": 2 * (rank - quasi),
+                "CIC": trace,
+                "quasi_likelihood": quasi,
+                "params": rank,
+                "scale": scale,
+            }
+        )
+
+    @cached_property
+    def _qic_parts(self) -> tuple[float, float]:
+        """At unit scale: the quasi-likelihood, and tr(independence information @ sandwich)."""
+        frame, outcome = self._frame, self._response.outcome
+        rows = np.flatnonzero(np.isfinite(self._eta))
+        fitted = outcome.take(rows)
+        z = np.matmul(frame.x, self._estimate.transform, order="C")
+        z = z if len(rows) == len(z) else z[rows]
+        independence = QuasiLikelihood(self.family, z, fitted.y, fitted.weights, fitted.offset)
+        independence.evaluate(self._estimate.working)
+        quasi = quasi_likelihood(self.family, outcome.y, outcome.weights, -2 * independence.value)
+        return quasi, float((independence.information * self._covs["robust"]).sum())
+
+    @cached_property
+    def _sizes(self) -> Indices:
+        assert self._frame.subject
+        return np.bincount(self._frame.subject.factor.codes)
+
+    def _cov(self, kind: str) -> pd.DataFrame:
+        return self._by_terms(replace(self._estimate, working_cov=self._covs[kind]).cov)
+
+    @property
+    def _title(self) -> str:
+        return "Generalised estimating equations"
+
+    def _setup(self) -> Facts:
+        assert self._frame.subject
+        low, high = int(self._sizes.min()), int(self._sizes.max())
+        sizes = f"{low} to {high} rows" if low < high else f"{high} row{'s' * (high > 1)}"
+        errors = "robust" if self.cov_type == "robust" else "naive (trusting the working model)"
+        return [
+            ("Clusters", f"{self.n_clusters} of {self._frame.subject.name}, with {sizes} each"),
+            *super()._setup(),
+            ("Standard errors", errors),
+        ]
+
+    def _statistics(self) -> Facts:
+        correlation = self._correlation
+        text = correlation.name
+        if self._visits and text not in ("independence", "exchangeable"):
+            text += f" in {self._visits.name}"
+        if len(correlation.alpha) > _MAX_ALPHAS_SHOWN:
+            text += f", from {correlation.alpha.min():.4f} to {correlation.alpha.max():.4f}"
+        else:
+            pairs = zip(correlation.alpha_labels, correlation.alpha.tolist(), strict=True)
+            text += "".join(f", {label} = {alpha:.4g}" for label, alpha in pairs)
+        fixed = "" if self._call.options["scale"] is None else " (fixed)"
+        facts = [("Working correlation", text), ("Scale", f"{self.scale:.5g}{fixed}")]
+        if self.family.theta:
+            facts.append(("Theta", f"{self.family.theta:.5g}"))
+        return facts
+
+    def _glance(self) -> dict[str, Any]:
+        criteria = self.qic()
+        return {
+            "n_clusters": self.n_clusters,
+            "max_cluster_size": int(self._sizes.max()),
+            "scale": self.scale,
+            **{name: criteria[name] for name in ("QIC", "QICu", "CIC")},
+            "qic_scale": criteria["scale"],
+        }

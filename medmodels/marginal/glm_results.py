@@ -1,0 +1,204 @@
+"""The results of `lm` and `glm`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from medmodels.errors import DataError
+from medmodels.marginal.independent import fit_rows
+from medmodels.marginal.mean_results import MeanResults
+from medmodels.numerics._families import unit_deviances
+from medmodels.numerics.irls import fit_scoring
+from medmodels.numerics.likelihoods import log_likelihood
+from medmodels.results import Facts, Reference, Test
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class GLMResults(MeanResults):
+    """A generalised linear model. See `Results` for what every fit has.
+
+    Attributes
+    ----------
+    family : Family
+        The family and its link.
+    cov_type : str
+        The kind of covariance. With clusters, "HC0" or "HC1" names the small-sample factor.
+    scale : float
+        The dispersion: 1 for binomial, Poisson and negative binomial models, else Pearson's.
+    deviance, null_deviance : float
+        Of the model, and of its intercept and offset alone.
+    df_resid : int
+        Observations less coefficients.
+    llf, aic, bic : float
+        As in R, which counts the scale and theta as parameters. NaN for quasi families.
+    theta, theta_se : float or None
+        The negative binomial shape and, if it was estimated, its standard error.
+    """
+
+    _has_likelihood: bool
+    _theta_estimated: bool
+    deviance: float
+    theta: float | None
+    theta_se: float | None
+
+    @property
+    def df_resid(self) -> int:
+        return self.nobs - self._estimate.basis.rank
+
+    @cached_property
+    def null_deviance(self) -> float:
+        outcome, intercept = self._response.outcome, self._frame.design.intercept
+        if intercept and self._frame.offset is not None:
+            return fit_scoring(self.family, np.ones((len(outcome.y), 1)), outcome).deviance
+        eta = outcome.offset
+        if intercept:
+            eta = eta + self.family.apply_link(np.array([outcome.mean]))
+        return float((outcome.weights * unit_deviances(self.family, outcome.y, eta)).sum())
+
+    @cached_property
+    def llf(self) -> float:
+        if not self._has_likelihood:
+            return np.nan
+        r = self._response
+        return log_likelihood(
+            self.family, r.outcome.y, r.precision, r.counts, r.trials, self.deviance
+        )
+
+    @property
+    def aic(self) -> float:
+        return 2 * self._n_parameters - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.nobs)) * self._n_parameters - 2 * self.llf
+
+    @property
+    def _n_parameters(self) -> int:
+        return self._estimate.basis.rank + (self._theta_estimated or not self.family.has_unit_scale)
+
+    @property
+    def _title(self) -> str:
+        return "Generalised linear model"
+
+    @property
+    def _reference(self) -> Reference:
+        model_based = self.cov_type == "nonrobust" and not self.family.has_unit_scale
+        return Reference(self.df_resid if model_based else None)
+
+    def _setup(self) -> Facts:
+        return [*super()._setup(), *self._covariance_facts()]
+
+    def _covariance_facts(self) -> Facts:
+        if clusters := self._frame.subject:
+            n = self._frame.count_subjects(clusters)
+            return [
+                (
+                    "Standard errors",
+                    f"cluster-robust ({self.cov_type}), {n} clusters of {clusters.name}",
+                )
+            ]
+        return (
+            []
+            if self.cov_type == "nonrobust"
+            else [("Standard errors", f"robust ({self.cov_type})")]
+        )
+
+    def _statistics(self) -> Facts:
+        null_df = self.nobs - self._frame.design.intercept
+        facts = [
+            ("Deviance", f"{self.deviance:.6g} on {self.df_resid} df"),
+            ("Null deviance", f"{self.null_deviance:.6g} on {null_df} df"),
+        ]
+        if not self.family.has_unit_scale:
+            facts.append(("Scale", f"{self.scale:.5g}"))
+        if self.theta is not None:
+            error = f" (SE {self.theta_se:.4g})" if self.theta_se else ""
+            facts.append(
+                ("Theta", f"{self.theta:.5g}{error if self._theta_estimated else ' (fixed)'}")
+            )
+        if self._has_likelihood:
+            facts.append(
+                ("Log-likelihood", f"{self.llf:.3f} (AIC {self.aic:.2f}, BIC {self.bic:.2f})")
+            )
+        return facts
+
+    def _glance(self) -> dict[str, Any]:
+        names = ("df_resid", "deviance", "null_deviance", "scale", "llf", "aic", "bic")
+        return {name: getattr(self, name) for name in names}
+
+    def _profile(self, column: int) -> Callable[[float], float]:
+        if self.cov_type != "nonrobust":
+            return super()._profile(column)
+        x, outcome = self._frame.x, self._response.outcome
+        others = ~self._estimate.basis.aliased
+        others[column] = False
+        rest, rows = np.asfortranarray(x[:, others]), np.arange(len(x))
+        intercept = self._frame.design.intercept and column > 0
+
+        def statistic(value: float) -> float:
+            shifted = replace(outcome, offset=outcome.offset + value * x[:, column])
+            try:
+                deviance = fit_rows(rest, intercept, self.family, shifted, rows).scoring.deviance
+            except DataError:  # no valid means have this value
+                return np.inf
+            return (deviance - self.deviance) / self.scale
+
+        return statistic
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class LMResults(GLMResults):
+    """A linear model. It has all that `GLMResults` has, with `scale` the residual variance.
+
+    Attributes
+    ----------
+    rsquared, rsquared_adj : float
+        The share of the variance explained, about the mean if the model has an intercept.
+    f_test : Test or None
+        The Wald test of all coefficients but the intercept, robust if the errors are.
+    """
+
+    @property
+    def rsquared(self) -> float:
+        return 1 - self.deviance / self.null_deviance
+
+    @property
+    def rsquared_adj(self) -> float:
+        return 1 - (1 - self.rsquared) * (self.nobs - self._frame.design.intercept) / self.df_resid
+
+    @property
+    def f_test(self) -> Test | None:
+        # The working columns after the first span the same slopes as the design's.
+        slopes, estimate = slice(int(self._frame.design.intercept), None), self._estimate
+        if not len(gaps := estimate.working[slopes]):
+            return None
+        return self._reference.joint_test(gaps, estimate.working_cov[slopes, slopes])
+
+    @property
+    def _title(self) -> str:
+        return "Linear model"
+
+    @property
+    def _reference(self) -> Reference:
+        return Reference(self.df_resid)
+
+    def _profile_critical(self, alpha: float) -> float:
+        return self._reference.critical(alpha)
+
+    def _setup(self) -> Facts:
+        return self._covariance_facts()
+
+    def _statistics(self) -> Facts:
+        facts = [("Residual SD", f"{self.scale**0.5:.5g} on {self.df_resid} df")]
+        if test := self.f_test:
+            facts.append(("R-squared", f"{self.rsquared:.4f} (adjusted {self.rsquared_adj:.4f})"))
+            facts.append(("All terms", str(test)))
+        return facts
+
+    def _glance(self) -> dict[str, Any]:
+        return {"rsquared": self.rsquared, "rsquared_adj": self.rsquared_adj, **super()._glance()}

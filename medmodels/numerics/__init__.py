@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: families, solvers and linear algebra that every model shares."""

@@ -1,0 +1,101 @@
+"""The quasi-likelihood of a generalised linear model, for Fisher scoring.
+
+    value = -deviance / 2,  gradient = Z' w mu' (y - mu) / V,  information = Z' diag(w mu'^2 / V) Z
+
+Z is n by p, row-major and of full rank; w > 0. (Nelder and Wedderburn, 1972.)
+"""
+
+import numpy as np
+
+from medmodels.numerics.threads import run_chunks
+
+from libc.math cimport NAN
+from libc.string cimport memcpy
+
+from medmodels.numerics._families cimport (
+    Mean, Model, deviance_at, mean_at, model_of, residual_at, variance_at
+)
+from medmodels.numerics._linalg cimport BLOCK, CrossProduct, add_predictor, data_of, row_of
+from medmodels.numerics._newton cimport Objective
+
+
+cdef class QuasiLikelihood(Objective):
+    cdef readonly double pearson
+    cdef Model model
+    cdef CrossProduct products
+    cdef const double[:, ::1] z
+    cdef const double[::1] y, weights, offset, coef, start
+    cdef double[:, ::1] totals
+
+    def __init__(self, family, z, y, weights, offset):
+        Objective.__init__(self, z.shape[1])
+        self.model = model_of(family)
+        self.z, self.y, self.weights, self.offset = z, y, weights, offset
+        self.products = CrossProduct(z)
+        self.totals = np.empty((self.products.n_chunks, 3))
+
+    cpdef int evaluate(self, const double[::1] coef) except -1:
+        self.coef, self.start = coef, None
+        return self.add_up()
+
+    def evaluate_start(self, const double[::1] eta):
+        """Set the normal equations of a first step from linear predictors, not coefficients."""
+        self.start = eta
+        self.add_up()
+
+    cdef int add_up(self) except -1:
+        cdef Py_ssize_t chunk
+        run_chunks(self._add_chunk, self.products.n_chunks)
+        self.products.total(self._information, self._gradient)
+        self.value = self.noise = self.pearson = 0
+        for chunk in range(self.products.n_chunks):
+            self.value -= self.totals[chunk, 0] / 2
+            self.noise += self.totals[chunk, 1] * 1e-29
+            self.pearson += self.totals[chunk, 2]
+        return 0
+
+    def _add_chunk(self, Py_ssize_t chunk):
+        cdef Py_ssize_t row = self.products.bounds[chunk], stop = self.products.bounds[chunk + 1]
+        cdef bint starting = self.start is not None
+        with nogil:
+            self.products.clear(chunk)
+            self.totals[chunk, :] = 0
+            while row < stop:
+                self.add_block(chunk, row, min(stop - row, <Py_ssize_t> BLOCK), starting)
+                row += BLOCK
+
+    cdef void add_block(
+        self, Py_ssize_t chunk, Py_ssize_t row, int n, bint starting
+    ) noexcept nogil:
+        cdef double[BLOCK] eta, working, score
+        cdef Mean[BLOCK] means
+        cdef const double* y = &self.y[row]
+        cdef const double* w = &self.weights[row]
+        cdef Model model = self.model
+        cdef double variance, precision, residual, deviance = 0, size = 0, pearson = 0
+        cdef int i
+
+        memcpy(eta, &self.start[row] if starting else &self.offset[row], n * sizeof(double))
+        if not starting:
+            add_predictor(row_of(self.z, row), n, self.z.shape[1], data_of(self.coef), eta)
+        # Short loops with one library call each let the processor overlap the rows.
+        for i in range(n):
+            means[i] = mean_at(model.link, eta[i])
+        for i in range(n):
+            variance = variance_at(model, means[i])
+            precision = w[i] / variance if variance > 0 else NAN
+            residual = residual_at(model, y[i], means[i])
+            working[i] = precision * means[i].slope * means[i].slope
+            score[i] = precision * means[i].slope * residual
+            pearson += precision * residual * residual
+            size += working[i] * eta[i] * eta[i]
+        if starting:
+            for i in range(n):
+                score[i] += working[i] * (eta[i] - self.offset[row + i])
+        else:
+            for i in range(n):
+                deviance += w[i] * deviance_at(model, y[i], means[i])
+        self.products.add(chunk, row, n, working, score)
+        self.totals[chunk, 0] += deviance if size >= 0 else NAN
+        self.totals[chunk, 1] += size
+        self.totals[chunk, 2] += pearson

@@ -1,0 +1,7 @@
+cdef class Objective:
+    cdef readonly double value, noise
+    cdef double[::1] _gradient
+    cdef double[:, ::1] _information
+    cdef readonly object gradient, information
+
+    cpdef int evaluate(self, const double[::1] coef) except -1

@@ -1,0 +1,121 @@
+"""From a design matrix X to the well-conditioned, full-rank matrix Z that solvers work on.
+
+Solvers use normal equations, which are fast but square the condition number. Centring removes
+the usual cause. Where columns are still nearly dependent, a QR decomposition finds the aliased
+ones and rotates the rest to be orthogonal.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from medmodels.errors import DataError
+from medmodels.numerics._linalg import cross_product
+from medmodels.numerics._rows import centre_blocks, gather_rows
+from medmodels.numerics.arrays import Floats, Indices, Mask
+
+_QR_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The map between the coefficients of Z and those of X.
+
+    Attributes
+    ----------
+    transform
+        Turns coefficients of Z into coefficients of X. Aliased columns have rows of zeros.
+    aliased
+        Which columns of X are combinations of earlier ones.
+    null_space
+        One column for each aliased column: a combination of X's columns that vanishes.
+    means
+        What was subtracted from X, one row for each block of rows.
+    spread
+        The root mean square of each column of X after centring, or before if it is constant.
+    """
+
+    transform: Floats
+    aliased: Mask
+    null_space: Floats
+    means: Floats
+    spread: Floats
+
+    @property
+    def rank(self) -> int:
+        return int(self.transform.shape[1])
+
+
+def working_matrix(
+    x: Floats, rows: Indices, *, intercept: bool = False, blocks: Indices | None = None
+) -> tuple[Floats, Basis]:
+    """Return Z for the given `rows` of column-major `x`, and its basis.
+
+    With `intercept`, the first column is ones and absorbs the means of the others. With `blocks`,
+    the bounds of runs of rows, the model itself absorbs a constant in each.
+    """
+    n, p = len(rows), x.shape[1]
+    z = gather_rows(x, rows)
+    bounds = np.array([0, n]) if blocks is None else blocks
+    centred = intercept or blocks is not None
+    means = centre_blocks(z, bounds, intercept) if centred else np.zeros((1, p))
+    gram, _ = cross_product(z)
+    squares = gram.diagonal()
+    raw_squares = squares + (bounds[1:] - bounds[:-1]) @ means**2
+    if not np.isfinite(raw_squares).all():
+        raise DataError("A column of the design has values too large to square. Rescale it.")
+    # R's tolerance of 1e-7 on the raw norm, relaxed for a column that is merely far from zero.
+    negligible = np.maximum(np.minimum(1e-14 * raw_squares, 1e-10 * squares), 1e-24 * raw_squares)
+
+    factor, failed = lapack.dpotrf(gram) if p else (gram, 0)
+    if failed or (factor.diagonal() ** 2 <= np.maximum(1e-5 * squares, negligible)).any():
+        aliased, transform, null_space = _rotation(z, np.sqrt(negligible))
+        z = z @ transform
+    else:
+        aliased, transform, null_space = np.zeros(p, dtype=bool), np.eye(p), np.empty((p, 0))
+    if intercept:
+        transform[0] -= means[0] @ transform
+        null_space[0] -= means[0] @ null_space
+    spread = np.sqrt(np.where(squares > negligible, squares, raw_squares) / n)
+    spread[spread == 0] = 1
+    return z, Basis(transform, aliased, without_noise(null_space, spread), means, spread)
+
+
+def without_noise(directions: Floats, spread: Floats) -> Floats:
+    """Set to zero the entries of each column that only rounding made otherwise."""
+    if not directions.size:
+        return directions
+    size = np.abs(directions) * spread[:, None]
+    return np.where(size > 1e-6 * size.max(axis=0), directions, 0.0)
+
+
+def _rotation(z: Floats, negligible: Floats) -> tuple[Mask, Floats, Floats]:
+    """Gram-Schmidt on the triangular factor of Z, passing over columns with nothing left."""
+    n, p = z.shape
+    r = np.empty((0, p))
+    for start in range(0, n, _QR_ROWS):
+        r = np.linalg.qr(np.vstack([r, z[start : start + _QR_ROWS]]), mode="r")
+
+    q = np.zeros((p, len(r)))
+    loadings = np.zeros((p, p))
+    aliased = np.ones(p, dtype=bool)
+    rank = 0
+    for j in range(p):
+        rest = r[:, j].copy()
+        for _ in range(2):  # the second round restores orthogonality
+            part = q[:rank] @ rest
+            rest -= part @ q[:rank]
+            loadings[:rank, j] += part
+        length = np.linalg.norm(rest)
+        if length > negligible[j] and rank < len(r):
+            q[rank], loadings[rank, j], aliased[j] = rest / length, length, False
+            rank += 1
+
+    transform = np.zeros((p, rank))
+    if rank:
+        transform[~aliased] = solve_triangular(loadings[:rank, ~aliased], np.eye(rank))
+    null_space = np.eye(p)[:, aliased] - transform @ loadings[:rank, aliased]
+    return aliased, transform, null_space

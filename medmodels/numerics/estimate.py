@@ -1,0 +1,95 @@
+"""Coefficients with their covariance, including those that the data leave undetermined."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from medmodels.numerics._linalg import linear_predictor
+from medmodels.numerics.arrays import Floats, Mask
+from medmodels.numerics.basis import Basis
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """How the likelihood reaches its supremum at infinity.
+
+    Attributes
+    ----------
+    null_space
+        Its columns span the combinations of coefficients about which no information is left.
+    direction
+        One of them, along which the likelihood keeps rising.
+    limits
+        For each coefficient, plus or minus infinity; NaN if it can go either way; 0 if it is
+        finite.
+    """
+
+    null_space: Floats
+    direction: Floats
+    limits: Floats
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fit's coefficients, kept in the coordinates in which they are well conditioned.
+
+    The coefficients of the design are ``transform @ working``, and `working` has covariance
+    `working_cov`. `basis` describes the whole design, and says which columns are aliased.
+    """
+
+    basis: Basis
+    transform: Floats
+    working: Floats
+    working_cov: Floats
+    divergence: Divergence | None = None
+
+    @cached_property
+    def finite(self) -> Floats:
+        """Coefficients that give the finite part of a prediction; zero where aliased."""
+        return self.transform @ self.working
+
+    @cached_property
+    def estimable(self) -> Mask:
+        diverging = False if self.divergence is None else self.divergence.limits != 0
+        return ~(self.basis.aliased | diverging)
+
+    @cached_property
+    def coef(self) -> Floats:
+        """The coefficients as reported: NaN where aliased, their limit where they diverge."""
+        limits = np.nan if self.divergence is None else self.divergence.limits
+        return np.where(self.estimable, self.finite, np.where(self.basis.aliased, np.nan, limits))
+
+    @cached_property
+    def cov(self) -> Floats:
+        cov = self.transform @ self.working_cov @ self.transform.T
+        return np.where(self.estimable[:, None] & self.estimable, (cov + cov.T) / 2, np.nan)
+
+    @cached_property
+    def se(self) -> Floats:
+        variances = ((self.transform @ self.working_cov) * self.transform).sum(axis=1)
+        return np.where(self.estimable, np.sqrt(np.abs(variances)), np.nan)
+
+    def combine(self, x: Floats) -> Floats:
+        """``x @ coef``, infinite in rows that the divergence carries off."""
+        values = linear_predictor(np.asfortranarray(x), self.finite)
+        if self.divergence is not None:
+            drift = _significant(x, self.divergence.direction[:, None])[:, 0]
+            values[drift > 0], values[drift < 0] = np.inf, -np.inf
+        return values
+
+    def variances(self, x: Floats) -> Floats:
+        """The variance of each element of ``x @ coef``; NaN where it has no finite estimate."""
+        z = x @ self.transform
+        variances: Floats = np.abs(np.einsum("ij,ij->i", z @ self.working_cov, z))
+        if self.divergence is not None:
+            variances[_significant(x, self.divergence.null_space).any(axis=1)] = np.nan
+        return variances
+
+
+def _significant(x: Floats, directions: Floats) -> Floats:
+    """``x @ directions``, with zeros where the terms cancel."""
+    products = x @ directions
+    return np.where(np.abs(products) > 1e-7 * (np.abs(x) @ np.abs(directions)), products, 0.0)

@@ -1,0 +1,67 @@
+"""Log-likelihoods of the response families, with R's constants and its use of weights."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import betaln, gammaln, xlogy
+
+from medmodels.numerics._families import Variance
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.families import Family
+
+
+def log_likelihood(
+    family: Family, y: Floats, weights: Floats, counts: Floats, trials: Floats, deviance: float
+) -> float:
+    """The maximised log-likelihood: that of the saturated model less half the scaled deviance.
+
+    Rows occur `counts` times. Binomial `y` are shares of `trials`, which `weights` include.
+    """
+    total = weights * counts
+    if family.name == "gaussian":
+        n = counts.sum()
+        with np.errstate(divide="ignore"):
+            log_variance = np.log(2 * np.pi * deviance / n)
+        return float((counts * np.log(weights)).sum() - n * (log_variance + 1)) / 2
+    if family.name == "inverse_gaussian":
+        n = total.sum()
+        log_scale = np.log(2 * np.pi * deviance / n)
+        return float(-n * (log_scale + 1) - 3 * (total * np.log(y)).sum()) / 2
+    if family.name == "gamma":
+        n = total.sum()
+        shape = n / deviance
+        constant = shape * np.log(shape) - shape - gammaln(shape) - 0.5
+        return float(n * constant - (total * np.log(y)).sum())
+    if family.name == "binomial":
+        if (trials == 1).all() and (y * (1 - y) == 0).all():
+            return -deviance / 2
+        ways = -np.log1p(trials) - betaln(trials * y + 1, trials * (1 - y) + 1)
+        saturated = ways / trials + _saturated_quasi(family, y)
+    elif family.name == "poisson":
+        saturated = _saturated_quasi(family, y) - gammaln(y + 1)
+    else:
+        assert family.theta is not None
+        saturated = _saturated_quasi(family, y) - np.log(y + family.theta)
+        saturated -= betaln(family.theta, y + 1)
+    return float((total * saturated).sum()) - deviance / 2
+
+
+def quasi_likelihood(family: Family, y: Floats, weights: Floats, deviance: float) -> float:
+    """The quasi-likelihood at unit scale, in the forms that Pan (2001) tabulates."""
+    return float((weights * _saturated_quasi(family, y)).sum()) - deviance / 2
+
+
+def _saturated_quasi(family: Family, y: Floats) -> Floats:
+    match family.variance:
+        case Variance.BINOMIAL:
+            return xlogy(y, y) + xlogy(1 - y, 1 - y)
+        case Variance.MU:
+            return xlogy(y, y) - y
+        case Variance.MU_SQUARED:
+            return -1 - xlogy(y > 0, y)
+        case Variance.MU_CUBED:
+            return np.divide(0.5, y, out=np.zeros_like(y), where=y > 0)
+        case Variance.NEGATIVE_BINOMIAL:
+            assert family.theta is not None
+            return xlogy(y, y / (y + family.theta)) - family.theta * np.log1p(y / family.theta)
+    return np.zeros_like(y)

@@ -1,0 +1,421 @@
+"""The results class from which every model's derives."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import DataError, ModelWarning, checked_options, choose, flag, warn
+from medmodels.formula import Frame, NewRows, update_formula
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.estimate import Estimate
+from medmodels.results.call import Call
+from medmodels.results.plots import forest_plot
+from medmodels.results.profile import profile_limits
+from medmodels.results.summary import Facts, Summary
+from medmodels.results.table import coefficient_table
+from medmodels.results.wald import Hypothesis, Reference, Test, TTest, exponentiated
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Results(ABC):
+    """A fitted model. It cannot be changed, and pickles for the same version of the package.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : Series
+        The coefficients, their standard errors, and Wald statistics with two-sided p-values.
+        An aliased coefficient is NaN. One that diverges is infinite (NaN if it could go either
+        way), with no standard error.
+    nobs : int
+        The number of rows used, counting frequency weights.
+    converged : bool
+        Whether the iteration found finite estimates.
+    iterations : int
+        The number of Newton steps.
+    fittedvalues, resid : Series
+        ``predict()`` and the default residuals, for the rows used and in the data's order.
+    warnings : tuple of ModelWarning
+        What the fit warned of. The summary repeats it.
+    """
+
+    _call: Call
+    _frame: Frame
+    _estimate: Estimate
+    converged: bool
+    iterations: int
+    warnings: tuple[ModelWarning, ...]
+
+    def __post_init__(self) -> None:
+        for warning in self.warnings:
+            warn(warning)
+
+    # What a model supplies
+
+    @property
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _setup(self) -> Facts:
+        """The lines above the table of coefficients, after the call and the rows."""
+
+    @abstractmethod
+    def _statistics(self) -> Facts:
+        """The lines below it."""
+
+    @abstractmethod
+    def _glance(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def predict(self) -> pd.Series[float] | pd.DataFrame: ...
+
+    @abstractmethod
+    def residuals(self) -> pd.Series[float] | pd.DataFrame: ...
+
+    @property
+    def _reference(self) -> Reference:
+        return Reference()
+
+    @property
+    def _ratio(self) -> str | None:
+        """What an exponentiated coefficient is, if it is anything."""
+        return None
+
+    def _profile(self, column: int) -> Callable[[float], float]:
+        """The likelihood-ratio statistic as a function of one coefficient."""
+        raise DataError(
+            "Profile intervals need a likelihood with model-based standard errors, which this fit "
+            "lacks. Use method='wald'."
+        )
+
+    # What follows from that
+
+    @property
+    def formula(self) -> str:
+        return self._frame.formula.text
+
+    @property
+    def nobs(self) -> int:
+        return self._frame.n_observations
+
+    @property
+    def params(self) -> pd.Series[float]:
+        return self._by_term(self._estimate.coef)
+
+    @property
+    def bse(self) -> pd.Series[float]:
+        return self._by_term(self._estimate.se)
+
+    @property
+    def tvalues(self) -> pd.Series[float]:
+        return self._by_term(self._wald()["statistic"])
+
+    @property
+    def pvalues(self) -> pd.Series[float]:
+        return self._by_term(self._wald()["p_value"])
+
+    @property
+    def fittedvalues(self) -> pd.Series[float]:
+        values = self.predict()
+        assert isinstance(values, pd.Series)
+        return values
+
+    @property
+    def resid(self) -> pd.Series[float]:
+        values = self.residuals()
+        assert isinstance(values, pd.Series)
+        return values
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of the coefficients, from which `bse` comes.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.lm("bwt ~ smoke", mm.datasets.load("birthwt"))
+        >>> fit.cov_params().round(1)
+                   Intercept    smoke
+        Intercept     4480.1  -4480.1
+        smoke        -4480.1  11442.5
+        """
+        return self._by_terms(self._estimate.cov)
+
+    @checked_options
+    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """Confidence intervals for the coefficients.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level.
+        method : {"wald", "profile"}
+            A profile interval inverts the likelihood-ratio test, as R's ``confint`` does. It
+            needs model-based standard errors, and gives a diverging coefficient its one limit.
+
+        Returns
+        -------
+        DataFrame
+            The lower limits in column 0 and the upper ones in column 1, as in statsmodels.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.glm("low ~ smoke", mm.datasets.load("birthwt"), family="binomial")
+        >>> fit.conf_int(method="profile").round(3)
+                       0      1
+        Intercept -1.524 -0.679
+        smoke      0.079  1.335
+        """
+        wald, estimate = self._wald(alpha), self._estimate
+        limits = np.column_stack([wald["conf_low"], wald["conf_high"]])
+        if choose("method", method, ("wald", "profile")) == "profile":
+            units = np.where(estimate.estimable, estimate.se, 1 / estimate.basis.spread)
+            critical = self._profile_critical(alpha)
+            for j in np.flatnonzero(~estimate.basis.aliased).tolist():
+                limits[j] = profile_limits(self._profile(j), estimate.coef[j], units[j], critical)
+        return pd.DataFrame(limits, self._frame.design.names)
+
+    def _profile_critical(self, alpha: float) -> float:
+        return Reference().critical(alpha)
+
+    @checked_options
+    def t_test(self, hypothesis: Any, alpha: float = 0.05) -> TTest:
+        """Estimate and test linear combinations of the coefficients, one at a time.
+
+        Parameters
+        ----------
+        hypothesis : str or array_like
+            Equations in the coefficients' names, separated by commas, or a matrix with a row
+            of weights for each combination.
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        TTest
+            Prints as a table. Has ``effect``, ``sd``, ``tvalue``, ``pvalue`` and ``conf_int()``
+            as in statsmodels, and the whole ``table``.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.lm("bwt ~ smoke + ui", mm.datasets.load("birthwt"))
+        >>> fit.t_test("smoke - ui = 0").table.round(2)
+                        estimate  std_error  statistic  p_value  conf_low  conf_high
+        smoke - ui = 0    ...
+        """
+        names, estimate = self._frame.design.names, self._estimate
+        test = Hypothesis.read(hypothesis, names, estimate)
+        effects, errors = test.matrix @ estimate.finite, np.sqrt(estimate.variances(test.matrix))
+        columns = self._reference.table(effects, errors, alpha, test.values)
+        return TTest(pd.DataFrame(columns, test.labels(names)))
+
+    @checked_options
+    def wald_test(self, hypothesis: Any) -> Test:
+        """Test several linear hypotheses jointly: by F where coefficients get t tests, else chi2.
+
+        Parameters
+        ----------
+        hypothesis : str or array_like
+            As for `t_test`; or the name of a term, to test all its coefficients.
+
+        Returns
+        -------
+        Test
+            With ``statistic``, ``df``, ``df_denom`` and ``pvalue``.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.coxph("Surv(time, status) ~ celltype", mm.datasets.load("veteran"))
+        >>> fit.wald_test("celltype")
+        chi2 = 24.09 on 3 df, p = 2.4e-05
+        """
+        design, estimate = self._frame.design, self._estimate
+        for block in design.blocks:
+            if isinstance(hypothesis, str) and hypothesis == block.label:
+                rows, kept = np.eye(len(design.names)), ~estimate.basis.aliased[block.columns]
+                hypothesis = rows[block.columns][kept] if kept.any() else rows[block.columns]
+        test = Hypothesis.read(hypothesis, design.names, estimate)
+        working = test.matrix @ estimate.transform
+        cov = working @ estimate.working_cov @ working.T
+        result = self._reference.joint_test(working @ estimate.working - test.values, cov)
+        if np.isnan(result.statistic):
+            raise DataError(
+                "These hypotheses cannot be tested together: one follows from the others, or "
+                "there are too few clusters for so many."
+            )
+        return result
+
+    @checked_options
+    def update(
+        self, formula: str = ". ~ .", data: Any = None, options: Mapping[str, Any] | None = None
+    ) -> Self:
+        """Fit again with a changed formula, other data or other options.
+
+        Parameters
+        ----------
+        formula : str
+            A dot stands for what was on that side. The trailing bar stays unless one is given.
+        data : optional
+            By default the frame that was passed to the fit, as it is now.
+        options : dict, optional
+            Options to change, such as ``{"corstr": "ar1"}``.
+
+        Returns
+        -------
+        Results
+            A new fit. As in R, it may use other rows if other values are missing.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.lm("bwt ~ smoke * age", mm.datasets.load("birthwt"))
+        >>> fit.update(". ~ . - smoke:age + ui").formula
+        'bwt ~ smoke + age + ui'
+        """
+        call, frame = self._call, self._frame
+        text = update_formula(frame.formula, frame.terms, formula)
+        data = call.data if data is None else data
+        fit: Self = call.fitter(text, data, **{**call.options, **(options or {})})
+        return fit
+
+    @checked_options
+    def tidy(self, exponentiate: bool = False, alpha: float = 0.05) -> pd.DataFrame:
+        """The table of coefficients as a frame, with a row for each.
+
+        Parameters
+        ----------
+        exponentiate : bool
+            Give the estimates and limits as ratios. Standard errors stay on the log scale.
+        alpha : float
+            One minus the level of the intervals.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.coxph("Surv(time, status) ~ sex", mm.datasets.load("lung"))
+        >>> fit.tidy(exponentiate=True).round(3)
+          term  estimate  std_error  statistic  p_value  conf_low  conf_high
+        0  sex     0.588      0.167     -3.176    0.001     0.424      0.816
+        """
+        columns = self._wald(alpha)
+        if flag("exponentiate", exponentiate):
+            columns |= exponentiated(columns)
+        return pd.DataFrame({"term": self._frame.design.names, **columns})
+
+    def glance(self) -> pd.DataFrame:
+        """The statistics of the whole model, as a frame of one row.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.coxph("Surv(time, status) ~ sex", mm.datasets.load("lung"))
+        >>> fit.glance()[["nobs", "n_events", "concordance"]].round(3)
+           nobs  n_events  concordance
+        0   228       165        0.579
+        """
+        return pd.DataFrame([{"nobs": self.nobs, **self._glance(), "converged": self.converged}])
+
+    @checked_options
+    def plot(self, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
+        """Draw the coefficients with their intervals, as ratios where the model has them.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.coxph("Surv(time, status) ~ sex + ph.ecog", mm.datasets.load("lung"))
+        >>> fit.plot().get_xlabel()
+        'Hazard ratio (95% CI)'
+        """
+        table = self.tidy(self._ratio is not None, alpha)
+        if len(table) > 1:
+            table = table.iloc[int(self._frame.design.intercept) :]
+        label = f"{self._ratio or 'Coefficient'} ({100 * (1 - alpha):g}% CI)"
+        return forest_plot(table, label, self._ratio is not None, ax)
+
+    @checked_options
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """What was fitted to which rows, the coefficients, and any warnings.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        Summary
+            Prints as text and shows as HTML in a notebook. It has ``as_text()``, ``as_html()``
+            and ``as_latex()``.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> print(mm.coxph("Surv(time, status) ~ sex", mm.datasets.load("lung")).summary())
+        Cox proportional hazards model
+        ...
+        sex  -0.5310  0.1672  -3.18  0.0015  0.5880  0.4237  0.8160
+        ...
+        """
+        frame = self._frame
+        rows = str(frame.rows)
+        if frame.counts is not None:
+            rows += f"; {self.nobs} observations with frequency weights"
+        setup = [("Call", self._call.text(self.formula)), ("Rows", rows), *self._setup()]
+        notes = [f"Warning: {warning}" for warning in self.warnings]
+        table = coefficient_table(frame.design, self._estimate, self._reference, self._ratio, alpha)
+        return Summary(self._title, setup, table, self._statistics(), notes)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._call.text(self.formula)}, {self.nobs} observations>"
+
+    def _wald(self, alpha: float = 0.05) -> dict[str, Floats]:
+        return self._reference.table(self._estimate.coef, self._estimate.se, alpha)
+
+    def _by_term(self, values: Floats) -> pd.Series[float]:
+        return pd.Series(values, self._frame.design.names, copy=True)
+
+    def _by_terms(self, matrix: Floats) -> pd.DataFrame:
+        return pd.DataFrame(matrix, self._frame.design.names, self._frame.design.names, copy=True)
+
+    def _by_row(self, values: Floats) -> pd.Series[float]:
+        return pd.Series(values, self._frame.rows.labels, copy=True)
+
+    def _with_interval(
+        self,
+        rows: NewRows,
+        predictor: Floats,
+        variances: Floats,
+        alpha: float,
+        inverse: Callable[[Floats], tuple[Floats, Floats]] | None,
+    ) -> pd.DataFrame:
+        """Predictions with limits that are set on the linear scale and then mapped by `inverse`."""
+        errors = np.sqrt(variances)
+        margin = self._reference.critical(alpha) * errors
+        low, high = predictor - margin, predictor + margin
+        if inverse:
+            (predictor, slopes), (low, _), (high, _) = map(inverse, (predictor, low, high))
+            errors, low, high = (
+                errors * np.abs(slopes),
+                np.minimum(low, high),
+                np.maximum(low, high),
+            )
+        values = rows.spread(np.column_stack([predictor, errors, low, high]))
+        return pd.DataFrame(values, rows.index, ["fit", "se", "lower", "upper"])

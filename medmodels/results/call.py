@@ -1,0 +1,34 @@
+"""A record of the call that made a fit, to print it and to repeat it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Call:
+    fitter: Callable[..., Any]
+    formula: str
+    data: Any
+    options: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, fitter: Callable[..., Any], arguments: Mapping[str, Any]) -> Call:
+        """Record a fitter's arguments, which are its `locals()` on entry."""
+        options = dict(arguments)
+        return cls(fitter, options.pop("formula"), options.pop("data"), options)
+
+    def text(self, formula: str) -> str:
+        """The call with the options that are not at their defaults. Vectors are left unspelled."""
+        defaults = inspect.unwrap(self.fitter).__kwdefaults__
+        parts = [formula]
+        for name, value in self.options.items():
+            if isinstance(value, str | int | float | None):
+                if value != defaults[name]:
+                    parts.append(f"{name}={value!r}")
+            else:
+                parts.append(f"{name}=...")
+        return f"{self.fitter.__name__}({', '.join(parts)})"

@@ -1,0 +1,38 @@
+"""Confidence limits from a profile likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+_MAX_STEPS = 60
+
+
+def profile_limits(
+    statistic: Callable[[float], float], estimate: float, unit: float, critical: float
+) -> list[float]:
+    """Where the likelihood-ratio `statistic` of one coefficient reaches `critical` squared.
+
+    `unit` is the size of a modest step. An infinite estimate has a limit on its other side, and
+    one that can go either way (NaN) has none.
+    """
+    from scipy.optimize import brentq  # slow to import
+
+    def excess(value: float) -> float:  # close to linear, so the root is found in few refits
+        return float(np.sqrt(np.clip(statistic(value), 0, 1e12))) - critical
+
+    def limit(way: int) -> float:
+        inside, step = estimate, way * critical * unit
+        if np.isnan(estimate) or estimate == way * np.inf:
+            return way * np.inf
+        if np.isinf(estimate):
+            starts = (-step * (2.0**k - 1) for k in range(_MAX_STEPS))
+            inside = next((value for value in starts if excess(value) < 0), np.nan)
+        for _ in range(_MAX_STEPS):
+            if excess(inside + step) > 0:
+                return float(brentq(excess, inside, inside + step, xtol=1e-10 * unit))
+            inside, step = inside + step, 2 * step
+        return way * np.inf
+
+    return [limit(-1), limit(1)]

@@ -1,0 +1,3 @@
+from medmodels.numerics.arrays import Floats, Indices
+
+def log_cumulative_sums(logs: Floats, runs: Indices) -> Floats: ...

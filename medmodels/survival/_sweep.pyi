@@ -1,0 +1,25 @@
+from medmodels.numerics._newton import Objective
+from medmodels.numerics.arrays import Floats
+from medmodels.survival.risk_sets import RiskSets
+
+class Sweep:
+    def __init__(
+        self,
+        sets: RiskSets,
+        z: Floats,
+        weights: Floats,
+        offset: Floats,
+        steps: Floats,
+        wants_scores: bool,
+    ) -> None: ...
+    @property
+    def expected(self) -> Floats: ...
+    @property
+    def log_hazard(self) -> Floats: ...
+    def run(self, coef: Floats) -> float: ...
+    def score_residuals(self, coef: Floats, events: Floats) -> Floats: ...
+
+class PartialLikelihood(Objective):
+    def __init__(self, sweep: Sweep, events: Floats) -> None: ...
+    @property
+    def sweep(self) -> Sweep: ...

@@ -1,0 +1,58 @@
+"""The baseline hazard, kept as logarithms so that covariates far from zero cannot overflow it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.ranking import TIME_TOLERANCE
+from medmodels.survival._cumulate import log_cumulative_sums
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The hazard's jumps at a linear predictor of zero, by stratum and rising time."""
+
+    times: Floats
+    strata: Indices
+    log_jumps: Floats
+
+    def log_hazard(self, strata: Indices | None, start: Floats | None, stop: Floats) -> Floats:
+        """The logarithm of the hazard on (start, stop], in each row's stratum."""
+        upto = self._count(strata, stop)
+        first = 0 if strata is None else self.strata.searchsorted(strata)
+        since = first if start is None else self._count(strata, start)
+        last = len(self.times) if strata is None else self.strata.searchsorted(strata, "right")
+        head = np.where(upto > first, self._from_start[upto - 1], -np.inf)
+        if start is None:
+            return head
+        # A difference of sums is accurate when the part taken away is the smaller one.
+        before = np.where(since > first, self._from_start[since - 1], -np.inf)
+        tail = np.where(since < last, self._from_end[np.minimum(since, last - 1)], -np.inf)
+        after = np.where(upto < last, self._from_end[np.minimum(upto, last - 1)], -np.inf)
+        whole, part = np.where(before < after, [head, before], [tail, after])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(upto > since, whole + np.log(-np.expm1(part - whole)), -np.inf)
+
+    def _count(self, strata: Indices | None, times: Floats) -> Indices:
+        """How many jumps lie in earlier strata, or at or before each time in its own."""
+        distinct, keys = self._keys
+        slack = 0 if (distinct % 1 == 0).all() and (times % 1 == 0).all() else TIME_TOLERANCE
+        places = distinct.searchsorted(times + slack * np.median(np.abs(distinct)), "right")
+        return places if strata is None else keys.searchsorted(strata * len(distinct) + places)
+
+    @cached_property
+    def _keys(self) -> tuple[Floats, Indices]:
+        distinct, places = np.unique(self.times, return_inverse=True)
+        return distinct, self.strata * len(distinct) + places
+
+    @cached_property
+    def _from_start(self) -> Floats:
+        return log_cumulative_sums(self.log_jumps, self.strata)
+
+    @cached_property
+    def _from_end(self) -> Floats:
+        return log_cumulative_sums(self.log_jumps[::-1], self.strata[::-1])[::-1]

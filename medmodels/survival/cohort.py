@@ -1,0 +1,95 @@
+"""A Cox model's rows in the order of the sweep, and what can be computed from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from medmodels.errors import DataError
+from medmodels.numerics._newton import Objective, maximize
+from medmodels.numerics._rows import group_sums
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.ranking import rank
+from medmodels.numerics.sandwich import meat
+from medmodels.numerics.solution import Solution
+from medmodels.survival._concordance import count_pairs
+from medmodels.survival._exact import ExactLikelihood
+from medmodels.survival._sweep import PartialLikelihood, Sweep
+from medmodels.survival.risk_sets import RiskSets
+
+_TOLERANCE = 1e-15  # on the squared step in standard errors
+_MAX_ITERATIONS = 100
+_MAX_EXACT_WORK = 5e10  # operations in one evaluation, which take about half a minute
+
+
+@dataclass(frozen=True)
+class Units:
+    """The independent units of a robust variance: each row's, and how often each occurs."""
+
+    codes: Indices | None  # None if each row is its own
+    size: int
+    counts: Floats | None
+
+    def outer_sum(self, by_row: Floats) -> Floats:
+        by_unit = by_row if self.codes is None else group_sums(by_row, self.codes, self.size)
+        return meat(by_unit, self.counts)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`weights` include the frequency `counts`, and `events` are the weights of rows that die."""
+
+    sets: RiskSets
+    z: Floats
+    weights: Floats
+    counts: Floats | None
+    events: Floats
+    offset: Floats
+    ties: str
+
+    def sweep(self, wants_scores: bool = False) -> Sweep:
+        """As in R, the residuals and baseline of an exact fit follow Breslow's rule."""
+        steps = self.sets.deaths(self.counts)
+        if self.ties != "efron":
+            steps[:] = 1
+        return Sweep(self.sets, self.z, self.weights, self.offset, steps, wants_scores)
+
+    def likelihood(self) -> Objective:
+        if self.ties != "exact" or (deaths := self.sets.deaths(self.counts)).max() == 1:
+            return PartialLikelihood(self.sweep(), self.events)
+        sets, p = self.sets, self.z.shape[1]
+        runs = np.append(0, np.flatnonzero(np.diff(sets.exits)))
+        depths = np.maximum.reduceat(deaths, runs[:-1]).astype(np.intp)
+        at_risk = (sets.entries[2 * runs[1:]] - sets.exits[runs[1:]]) * self.weights.mean()
+        if (at_risk * depths).sum() * (p + 3) ** 2 / 2 > _MAX_EXACT_WORK:
+            raise DataError(
+                f"ties='exact' would take too long, with up to {depths.max():,} events at one "
+                f"time among {at_risk.max():,.0f} rows. Use ties='efron'."
+            )
+        return ExactLikelihood(sets, self.z, self.weights, self.offset, deaths, runs, depths)
+
+    def maximize(self, likelihood: Objective) -> Solution:
+        """Iterate from zero, where `likelihood` has been evaluated."""
+        n_events = self.sets.deaths(self.counts).sum()
+        unit = float(self.events.sum() / n_events)  # sampling weights scale the likelihood
+        drift = unit * max(1e-9, 1e-12 * n_events)  # well above the information's rounding
+        start = np.zeros(self.z.shape[1])
+        return maximize(likelihood, start, _TOLERANCE * unit, _MAX_ITERATIONS, drift)
+
+    def scores(self, coef: Floats) -> Floats:
+        """Each row's share of the gradient, weights included."""
+        return self.sweep(wants_scores=True).score_residuals(coef, self.events)
+
+    def concordance(self, predictor: Floats, units: Units) -> tuple[float, float]:
+        """Harrell's C and its infinitesimal-jackknife standard error; NaN with no pairs."""
+        ranking = rank(predictor)
+        net, pairs = count_pairs(self.sets, ranking.codes(), len(ranking.distinct), self.weights)
+        del ranking
+        net *= self.weights
+        pairs *= self.weights
+        if not (total := pairs.sum()) > 0:
+            return np.nan, np.nan
+        somers = net.sum() / total
+        net -= somers * pairs
+        return float(1 + somers) / 2, float(np.sqrt(units.outer_sum(net[:, None])[0, 0]) / total)

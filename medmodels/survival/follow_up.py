@@ -1,0 +1,88 @@
+"""A frame's survival response, checked, with its times turned into ranks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from medmodels.errors import DataError, FormulaError, listing
+from medmodels.formula import Frame, Groups, Surv
+from medmodels.numerics._rows import group_order
+from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.ranking import rank_times
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Each row is at risk on (start, stop]. Both index `times`; with no `start`, from the first."""
+
+    times: Floats
+    start: Indices | None
+    stop: Indices
+    died: Mask
+    strata: Indices | None
+    n_strata: int
+
+
+def read_follow_up(frame: Frame, ids: Groups | None) -> FollowUp:
+    response, n = frame.response, frame.rows.n_used
+    if not isinstance(response, Surv):
+        raise FormulaError(
+            f"The response must be Surv(time, status) or Surv(start, stop, status), not "
+            f"{frame.response_name}."
+        )
+    died = response.status == 1
+    if not died.any():
+        raise DataError(f"There are no events in the rows used (an event is {response.event}).")
+    strata, n_strata = (frame.strata.factor.codes, len(frame.strata)) if frame.strata else (None, 1)
+
+    if response.start is None:
+        ranking = rank_times(response.stop)
+        if ranking.distinct[0] < 0:
+            raise DataError(
+                f"The follow-up time is negative in {_name(frame, ids, response.stop < 0)}. If "
+                "that is a code for missing, make it missing."
+            )
+        return FollowUp(ranking.distinct, None, ranking.codes(), died, strata, n_strata)
+
+    ranking = rank_times(np.concatenate([response.start, response.stop]))
+    start, stop = ranking.codes().reshape(2, n)
+    if (empty := stop <= start).any():
+        raise DataError(
+            f"The stop time is not after the start time in {_name(frame, ids, empty)}. A row is "
+            "at risk on (start, stop], so each needs some length."
+        )
+    follow_up = FollowUp(ranking.distinct, start, stop, died, strata, n_strata)
+    if ids:
+        _check_overlap(frame, ids, follow_up)
+    return follow_up
+
+
+def _check_overlap(frame: Frame, ids: Groups, follow_up: FollowUp) -> None:
+    start, stop, strata = follow_up.start, follow_up.stop, follow_up.strata
+    assert start is not None
+    keys = [(ids.factor.codes, len(ids))]
+    keys += [] if strata is None else [(strata, follow_up.n_strata)]
+    order, _ = group_order(start, len(follow_up.times))
+    for codes, n_codes in keys:
+        order = order[group_order(codes[order], n_codes)[0]]
+    before, after = order[:-1], order[1:]
+    overlaps = start[after] < stop[before]
+    for codes, _ in keys:
+        overlaps &= codes[before] == codes[after]
+    if overlaps.any():
+        rows = np.union1d(before[overlaps], after[overlaps])
+        raise DataError(
+            f"Intervals overlap in {_name(frame, ids, rows)}, so a subject would be at risk "
+            "twice at once. For parallel records, such as two eyes, use cluster() in place of id=."
+        )
+
+
+def _name(frame: Frame, ids: Groups | None, rows: Mask | Indices) -> str:
+    where, subjects = frame.rows.name(rows), ids or frame.subject
+    if not subjects:
+        return where
+    labels = subjects.factor.labels
+    named = [labels[code] for code in dict.fromkeys(subjects.factor.codes[rows].tolist())]
+    return f"{where} ({subjects.name} {listing(named)})"
