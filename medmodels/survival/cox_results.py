@@ -314,7 +314,9 @@ class CoxResults(Results):
 
     @cached_property
     def _means(self) -> Floats:
-        x, weights = self._frame.x, self._weights
+        x = self._frame.x
+        # R leaves sampling weights out of this reference point for start-stop data.
+        weights = self._weights if self._follow_up.start is None else self._frame.counts
         means = x.mean(axis=0) if weights is None else weights @ x / weights.sum()
         for j in np.flatnonzero(_is_indicator(x[:100])).tolist():
             means[j] *= not _is_indicator(x[:, j])

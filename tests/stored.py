@@ -1,0 +1,24 @@
+"""R's answers, as the scripts in reference/ stored them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+FOLDER = Path(__file__).parent / "reference"
+
+
+def cases(name):
+    stored = json.loads((FOLDER / f"{name}.json").read_text())["cases"]
+    for case in stored:
+        case["options"] = case.get("options") or {}
+    return [pytest.param(case, id=f"{i}-{case['formula']}") for i, case in enumerate(stored)]
+
+
+def assert_close(got, want, rtol, label=""):
+    """Equal to `rtol`, with values a thousand times smaller than the largest judged on that scale."""
+    want = np.array(want, dtype=float)
+    got = np.asarray(got, dtype=float).reshape(want.shape)
+    size = np.abs(want[np.isfinite(want)]).max(initial=0)
+    np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol * 1e-3 * size, err_msg=label)
