@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from stored import assert_close, cases
+from checks import assert_close, cases
 
 import medmodels as mm
 

@@ -6,7 +6,7 @@ import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-from stored import FOLDER, cases
+from checks import FOLDER, cases
 
 import medmodels as mm
 from medmodels.formula import Grammar, model_frame, new_rows
@@ -16,7 +16,11 @@ NO_OPTIONS = dict.fromkeys(["subset", "offset", "weights", "freq_weights", "env"
 
 
 def as_r_names(name):
-    return re.sub(r"\[(?:T\.)?(.*?)\](?=:|$)", r"\1", name).replace("True", "TRUE").replace("False", "FALSE")
+    return (
+        re.sub(r"\[(?:T\.)?(.*?)\](?=:|$)", r"\1", name)
+        .replace("True", "TRUE")
+        .replace("False", "FALSE")
+    )
 
 
 @pytest.mark.parametrize("case", cases("design"))
@@ -27,11 +31,19 @@ def test_matrix_equals_r(case):
 
 
 @pytest.mark.parametrize(
-    "case", [c for c in cases("design") if not re.search(r"[`\"]|\*\*|C\(|cbind|L\)|\.$|\. |poly\(x, 1|ns\(x\)", c.id)]
+    "case",
+    [
+        c
+        for c in cases("design")
+        if not re.search(r"[`\"]|\*\*|C\(|cbind|L\)|\.$|\. |poly\(x, 1|ns\(x\)", c.id)
+    ],
 )
 def test_names_are_rs_in_formulaic_style(case):
     names = [as_r_names(name).replace(" ", "") for name in mm.model_matrix(case["formula"], DATA)]
-    assert names == [n.replace("(Intercept)", "Intercept").replace(" ", "").replace('"', "'") for n in case["names"]]
+    assert names == [
+        n.replace("(Intercept)", "Intercept").replace(" ", "").replace('"', "'")
+        for n in case["names"]
+    ]
 
 
 @pytest.mark.filterwarnings("ignore::medmodels.errors.ExtrapolationWarning")
@@ -48,7 +60,7 @@ def test_learned_terms_replay_as_in_r(case):
         "x + z + a",
         "0 + a + b",
         "a * b * g",
-        "a * x + b * x",
+        "x * a + x * b",
         "a / x",
         "(a + b + x)**2",
         "C(k) + np.log(x)",

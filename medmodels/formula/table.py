@@ -147,22 +147,15 @@ def _read_narwhals(series: nw.Series[Any], name: str) -> Floats | Factor | Matri
         return read_column(series.to_numpy(), name)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
         return read_column(series.to_list(), name)
-    # Polars keeps no order for a Categorical's labels, so only a declared one is followed.
-    declared = dtype == nw.Enum or (dtype == nw.Categorical and series.implementation.is_pyarrow())
-    if series.implementation.is_pyarrow() and declared:
-        return read_column(series.to_pandas(), name)
+    if dtype != nw.String and series.implementation.is_pyarrow():
+        return read_column(series.to_native().to_pandas(), name)
     text = series.cast(nw.String).fill_null("")
     levels = text.unique().to_list()
     codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int64).to_numpy()
     factor = _without_blanks(Factor(codes.astype(np.intp), levels, "text"))
-    if dtype == nw.String:
-        return factor
-    order = series.cat.get_categories().to_list() if declared else None
-    return (
-        as_factor(factor, name)
-        if order is None
-        else replace(factor.with_levels(order), kind="ordered")
-    )
+    if isinstance(dtype, nw.Enum):
+        return replace(factor.with_levels(dtype.categories), kind="ordered")
+    return factor if dtype == nw.String else as_factor(factor, name)  # Polars keeps no order
 
 
 def _read_objects(factor: Factor) -> Floats | Factor:

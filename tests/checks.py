@@ -1,4 +1,4 @@
-"""R's answers, as the scripts in reference/ stored them."""
+"""R's answers, as the scripts in reference/ stored them, and how to compare numbers."""
 
 import json
 from pathlib import Path
@@ -22,3 +22,9 @@ def assert_close(got, want, rtol, label=""):
     got = np.asarray(got, dtype=float).reshape(want.shape)
     size = np.abs(want[np.isfinite(want)]).max(initial=0)
     np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol * 1e-3 * size, err_msg=label)
+
+
+def assert_same_fit(fit, other, rtol=1e-8):
+    assert fit.nobs == other.nobs
+    assert_close(fit.params, other.params, rtol, "params")
+    assert_close(fit.bse, other.bse, rtol, "bse")

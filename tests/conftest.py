@@ -1,0 +1,64 @@
+"""One small study that every model can be fitted to."""
+
+from dataclasses import dataclass, field
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+import medmodels as mm
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def study():
+    rng = np.random.default_rng(11)
+    n = 240
+    subject = np.repeat(np.arange(60), 4)
+    arm = rng.choice(["drug", "placebo", "surgery"], 60)[subject]
+    x, dose = rng.normal(size=n), rng.integers(1, 9, n)
+    eta = 0.5 * x + 0.4 * (arm == "placebo") + rng.normal(0, 0.6, 60)[subject]
+    return pd.DataFrame(
+        {
+            "id": subject,
+            "visit": np.tile(np.arange(1, 5), 60),
+            "arm": arm,
+            "x": x,
+            "dose": dose,
+            "age": rng.integers(30, 80, 60)[subject],
+            "w": rng.uniform(0.5, 2, n),
+            "y": eta + rng.normal(size=n),
+            "ill": (rng.random(n) < 1 / (1 + np.exp(-eta))).astype(int),
+            "time": np.ceil(40 * rng.exponential(np.exp(-eta))),
+            "status": (rng.random(n) < 0.75).astype(int),
+        }
+    )
+
+
+@dataclass
+class Model:
+    fitter: object
+    template: str
+    options: dict = field(default_factory=dict)
+
+    def __call__(self, terms, data, **options):
+        return self.fitter(self.template.format(terms), data, **{**self.options, **options})
+
+
+MODELS = {
+    "lm": Model(mm.lm, "y ~ {}"),
+    "glm": Model(mm.glm, "ill ~ {}", {"family": "binomial"}),
+    "gee": Model(mm.gee, "ill ~ {} | id", {"family": "binomial", "corstr": "ar1", "time": "visit"}),
+    "coxph": Model(mm.coxph, "Surv(time, status) ~ {}"),
+}
+
+
+@pytest.fixture(params=MODELS)
+def model(request):
+    """Each fitter in turn, called as model(terms, data, **options)."""
+    return MODELS[request.param]
