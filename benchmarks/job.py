@@ -1,0 +1,122 @@
+"""What the harness and a worker process exchange: a job, its data frame and the measurement.
+
+The two sides may be R, or Pythons with different versions of pandas, so all that crosses is
+JSON and raw float64.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+Task = Literal["summary", "predict", "diagnostics"]
+"""What is timed: a fit and its printed summary; prediction from a finished fit; or a fit with
+its martingale residuals and baseline hazard, which only some programs compute while fitting."""
+
+BUDGETS = (20.0, 6.0, 1.5)
+"""Run a second time, a third time, and ever again, while the total is under so many seconds."""
+
+SAMPLE_SIZE = 500
+"""How many leading predictions or residuals a worker returns for comparison."""
+
+SPLINE_DF = 4
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model in parts, from which each program's own call is put together.
+
+    Factors come first in `terms`, and the spline follows them all, so that every program puts
+    the coefficients in the same order.
+    """
+
+    fitter: Literal["coxph", "gee", "lm", "glm"]
+    terms: tuple[str, ...]
+    response: tuple[str, ...] = ("y",)
+    family: str = "gaussian"
+    ties: str = "efron"
+    spline: str | None = None
+    exposure: str | None = None
+    strata: str | None = None
+    cluster: str | None = None
+    corstr: str | None = None
+    time: str | None = None
+
+    @property
+    def formula(self) -> str:
+        """The formula as R writes it, which for a GEE leaves out the cluster."""
+        response, terms = ", ".join(self.response), list(self.terms)
+        if self.spline:
+            terms.append(f"ns({self.spline}, df={SPLINE_DF})")
+        if self.exposure:
+            terms.append(f"offset(log({self.exposure}))")
+        if self.strata:
+            terms.append(f"strata({self.strata})")
+        if self.fitter == "coxph":
+            response = f"Surv({response})"
+            if self.cluster:
+                terms.append(f"cluster({self.cluster})")
+        return f"{response} ~ {' + '.join(terms)}"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The seconds that each run took, and the answer."""
+
+    seconds: list[float]
+    coef: list[float]
+    se: list[float]
+    outputs: dict[str, list[float]] = field(default_factory=dict)
+    import_seconds: float | None = None
+    peak_bytes: int | None = None
+
+    @property
+    def best(self) -> float:
+        """The time of the fastest run."""
+        return min(self.seconds)
+
+
+def write_job(folder: Path, model: Model, task: Task, frame: pd.DataFrame) -> None:
+    """Write `job.json`, and the columns end to end in `frame.bin`, text as level numbers."""
+    columns = []
+    with (folder / "frame.bin").open("wb") as file:
+        for name, column in frame.items():
+            if pd.api.types.is_numeric_dtype(column):
+                values, layout = column.to_numpy(), {"type": str(column.dtype)}
+            else:
+                values, levels = pd.factorize(column)
+                layout = {"type": "text", "levels": list(levels)}
+            values.astype(np.float64).tofile(file)
+            columns.append({"name": name, **layout})
+    job = {
+        "model": asdict(model),
+        "formula": model.formula,
+        "task": task,
+        "rows": len(frame),
+        "columns": columns,
+        "budgets": BUDGETS,
+        "sample_size": SAMPLE_SIZE,
+    }
+    (folder / "job.json").write_text(json.dumps(job))
+
+
+def read_job(folder: Path) -> tuple[Model, Task, pd.DataFrame]:
+    """Read back what `write_job` wrote."""
+    job = json.loads((folder / "job.json").read_text())
+    block = np.fromfile(folder / "frame.bin").reshape(-1, job["rows"])
+    columns = {
+        layout["name"]: _decode(values, layout)
+        for layout, values in zip(job["columns"], block, strict=True)
+    }
+    parts = {key: tuple(v) if isinstance(v, list) else v for key, v in job["model"].items()}
+    return Model(**parts), job["task"], pd.DataFrame(columns)
+
+
+def _decode(values: np.ndarray, layout: dict[str, Any]) -> np.ndarray:
+    if layout["type"] != "text":
+        return values.astype(layout["type"])
+    # A missing value has the level number -1, which picks the None at the end.
+    return np.array([*layout["levels"], None])[values.astype(np.intp)]

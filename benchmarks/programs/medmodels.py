@@ -1,0 +1,38 @@
+"""medmodels."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+import medmodels as mm
+from benchmarks.job import Model
+from benchmarks.programs import BaseAdapter
+
+OPTIONS = {"coxph": ("ties",), "gee": ("family", "corstr", "time"), "lm": (), "glm": ("family",)}
+
+
+class Adapter(BaseAdapter):
+    """Resolves the lazily loaded fitter at once, so that the first call excludes imports."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        formula = f"{model.formula} | {model.cluster}" if model.fitter == "gee" else model.formula
+        options = {name: getattr(model, name) for name in OPTIONS[model.fitter]}
+        self._fit = partial(getattr(mm, model.fitter), formula, **options)
+
+    def fit(self, frame: pd.DataFrame) -> Any:
+        return self._fit(frame)
+
+    def summary(self, fit: Any) -> str:
+        return str(fit.summary())
+
+    def estimates(self, fit: Any) -> tuple[ArrayLike, ArrayLike]:
+        return fit.params, fit.bse
+
+    def predict(self, fit: Any, frame: pd.DataFrame) -> ArrayLike:
+        return fit.predict(frame)
+
+    def diagnostics(self, fit: Any, frame: pd.DataFrame) -> tuple[ArrayLike, ArrayLike]:
+        return fit.resid, fit.basehaz()["hazard"]

@@ -1,0 +1,144 @@
+"""Simulated studies. Each function takes a random generator and a size, and returns a frame."""
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from scipy.signal import lfilter
+from scipy.special import expit
+
+FOLLOW_UP = 3650.0
+"""The length of a survival study in days, over which censoring is uniform."""
+
+
+def covariate_names(count: int) -> tuple[str, ...]:
+    """The names of the numeric covariates: x1, x2 and so on."""
+    return tuple(f"x{j}" for j in range(1, count + 1))
+
+
+def survival(rng: Generator, rows: int, covariates: int, step: float | None = 1) -> pd.DataFrame:
+    """Right-censored times, rounded up to a multiple of `step` days unless that is None."""
+    frame, predictor = _covariates(rng, rows, covariates)
+    return frame.assign(**_follow_up(rng, predictor, step))
+
+
+def registry(rng: Generator, rows: int) -> pd.DataFrame:
+    """Survival with text factors, a curved effect of age, and missing values in 7% of rows."""
+    frame, predictor = _covariates(rng, rows, 2)
+    frame["arm"], arm_effect = _factor(rng, rows, "arm", 3)
+    frame["region"], region_effect = _factor(rng, rows, "region", 8)
+    frame["age"] = rng.uniform(30, 90, rows)
+    age_effect = np.logaddexp(0, (frame["age"].to_numpy() - 60) / 5) / 6 - 0.3
+    frame = frame.assign(**_follow_up(rng, predictor + arm_effect + region_effect + age_effect, 1))
+    for name, share in (("x1", 0.05), ("region", 0.02)):
+        frame[name] = frame[name].mask(rng.random(rows) < share)
+    return frame
+
+
+def start_stop(rng: Generator, rows: int, covariates: int) -> pd.DataFrame:
+    """Up to eight intervals a subject, each with new covariates, until an event; ten strata."""
+    subjects, visits = rows // 2, 8
+    frame, predictor = _covariates(rng, subjects * visits, covariates)
+    subject = np.repeat(np.arange(subjects), visits)
+    centre = rng.integers(10, size=subjects)[subject]
+    frailty = rng.normal(0, 0.3, subjects)[subject]
+    planned = rng.integers(120, 240, (subjects, visits))
+    mean_wait = 1300 * np.exp(-predictor - frailty - (centre - 4.5) / 15)
+    wait = np.ceil(rng.exponential(mean_wait)).reshape(planned.shape)
+    event = wait <= planned
+    start = planned.cumsum(axis=1) - planned
+    frame = frame.assign(
+        id=subject,
+        centre=centre,
+        start=start.ravel().astype(float),
+        stop=(start + np.minimum(wait, planned)).ravel(),
+        status=event.ravel().astype(int),
+    )
+    at_risk = (event.cumsum(axis=1) - event).ravel() == 0
+    return frame[at_risk].head(rows).reset_index(drop=True)
+
+
+def panel(
+    rng: Generator,
+    subjects: int,
+    visits: int,
+    covariates: int,
+    family: str,
+    serial: bool = False,
+) -> pd.DataFrame:
+    """Complete visits in order. Correlation falls with the lag if `serial`, else is constant."""
+    frame, predictor = _covariates(rng, subjects * visits, covariates)
+    if serial:
+        rho, shocks = 0.7, rng.normal(size=(subjects, visits))
+        shocks[:, 1:] *= np.sqrt(1 - rho**2)
+        latent = lfilter([1], [1, -rho], shocks).ravel()
+    else:
+        latent = rng.normal(size=subjects).repeat(visits)
+    spread = 0.6 if family == "poisson" else 1.0
+    return frame.assign(
+        id=np.repeat(np.arange(subjects), visits),
+        visit=np.tile(np.arange(1, visits + 1), subjects),
+        y=_response(rng, predictor + spread * latent, family),
+    )
+
+
+def untidy_panel(rng: Generator, subjects: int, visits: int, covariates: int) -> pd.DataFrame:
+    """A Gaussian panel with text ids, a text factor, 20% of visits missed and shuffled rows."""
+    frame = panel(rng, subjects, visits, covariates, "gaussian")
+    arm, effect = _factor(rng, subjects, "arm", 4)
+    frame["arm"] = arm.repeat(visits)
+    frame["y"] += effect.repeat(visits)
+    frame["id"] = [f"P{number:06d}" for number in frame["id"]]
+    return frame.sample(frac=0.8, random_state=rng, ignore_index=True)
+
+
+def regression(rng: Generator, rows: int, covariates: int, family: str) -> pd.DataFrame:
+    """Independent rows from a generalised linear model."""
+    frame, predictor = _covariates(rng, rows, covariates)
+    return frame.assign(y=_response(rng, predictor, family))
+
+
+def rates(rng: Generator, rows: int, covariates: int, sites: int) -> pd.DataFrame:
+    """Counts over varying person-years, at sites named by text."""
+    frame, predictor = _covariates(rng, rows, covariates)
+    site, effect = _factor(rng, rows, "site", sites)
+    years = rng.uniform(0.1, 2, rows)
+    counts = _response(rng, predictor + effect + np.log(years), "poisson")
+    return frame.assign(site=site, years=years, y=counts)
+
+
+def _covariates(rng: Generator, rows: int, count: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Normal covariates with correlation 0.2, and a linear predictor with an SD near 0.6."""
+    x = np.sqrt(0.8) * rng.normal(size=(rows, count)) + np.sqrt(0.2) * rng.normal(size=(rows, 1))
+    effects = np.linspace(-1, 1, count)
+    effects *= 0.65 / np.linalg.norm(effects)
+    return pd.DataFrame(x, columns=list(covariate_names(count))), x @ effects
+
+
+def _factor(rng: Generator, rows: int, stem: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Text labels, and their effect on the linear predictor."""
+    codes = rng.integers(count, size=rows)
+    labels = np.array([f"{stem}{level:02d}" for level in range(count)], dtype=object)
+    return labels[codes], rng.normal(0, 0.25, count)[codes]
+
+
+def _follow_up(rng: Generator, predictor: np.ndarray, step: float | None) -> dict[str, np.ndarray]:
+    """Exponential event times, about 35% of them censored."""
+    event = rng.exponential(0.36 * FOLLOW_UP * np.exp(-predictor))
+    censoring = rng.uniform(0, FOLLOW_UP, len(predictor))
+    time = np.minimum(event, censoring)
+    if step is not None:
+        time = step * np.ceil(time / step)
+    return {"time": time, "status": (event <= censoring).astype(int)}
+
+
+def _response(rng: Generator, predictor: np.ndarray, family: str) -> np.ndarray:
+    match family:
+        case "gaussian":
+            return rng.normal(predictor)
+        case "binomial":
+            return rng.binomial(1, expit(predictor - 0.7))
+        case "poisson":
+            return rng.poisson(np.exp(predictor + 0.5))
+        case "negative_binomial":
+            return rng.poisson(np.exp(predictor + 0.5) * rng.gamma(2, 0.5, len(predictor)))
+    raise ValueError(f"unknown family {family!r}")

@@ -1,0 +1,167 @@
+"""The catalogue: which model is fitted to which data, and how fast medmodels aims to be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import simulate
+from benchmarks.job import Model, Task
+from benchmarks.simulate import covariate_names
+
+SEED = 1972
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A model, its data, and the goal: how many times faster than the fastest peer."""
+
+    name: str
+    model: Model
+    simulate: Callable[[np.random.Generator], pd.DataFrame]
+    goal: float = 2
+    task: Task = "summary"
+
+    def frame(self) -> pd.DataFrame:
+        """The data, the same at every call."""
+        return self.simulate(np.random.default_rng(SEED))
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Two workloads, and the factor by which time and memory should grow between them."""
+
+    name: str
+    base: Workload
+    grown: Workload
+    expected: float
+
+
+def _cox(
+    rows: int, covariates: int, step: float | None = 1, ties: str = "efron", goal: float = 2
+) -> Workload:
+    times = "exact ties" if ties == "exact" else "tied days" if step else "continuous times"
+    return Workload(
+        f"Cox, {rows:,} rows, {covariates} covariates, {times}",
+        Model("coxph", covariate_names(covariates), ("time", "status"), ties=ties),
+        partial(simulate.survival, rows=rows, covariates=covariates, step=step),
+        goal,
+    )
+
+
+def _start_stop(rows: int, goal: float = 2) -> Workload:
+    response = ("start", "stop", "status")
+    return Workload(
+        f"Cox, {rows:,} start-stop rows, strata, robust",
+        Model("coxph", covariate_names(6), response, strata="centre", cluster="id"),
+        partial(simulate.start_stop, rows=rows, covariates=6),
+        goal,
+    )
+
+
+def _gee(
+    family: str, corstr: str, subjects: int, visits: int, covariates: int, goal: float = 2
+) -> Workload:
+    serial = corstr != "exchangeable"
+    return Workload(
+        f"GEE, {family}, {corstr}, {subjects:,} x {visits:,}, {covariates} covariates",
+        Model(
+            "gee",
+            covariate_names(covariates),
+            family=family,
+            cluster="id",
+            corstr=corstr,
+            time="visit" if serial else None,
+        ),
+        lambda rng: simulate.panel(rng, subjects, visits, covariates, family, serial),
+        goal,
+    )
+
+
+def _regression(family: str, rows: int, covariates: int) -> Workload:
+    linear = family == "gaussian"
+    label = "lm" if linear else f"glm, {family.replace('_', ' ')}"
+    return Workload(
+        f"{label}, {rows:,} rows, {covariates} covariates",
+        Model("lm" if linear else "glm", covariate_names(covariates), family=family),
+        partial(simulate.regression, rows=rows, covariates=covariates, family=family),
+    )
+
+
+WORKLOADS = (
+    _cox(300, 4),
+    _cox(1_000_000, 10, goal=5),
+    _cox(50_000, 100, step=None, goal=10),
+    _start_stop(300_000, goal=5),
+    _gee("poisson", "exchangeable", 60, 4, 3, goal=5),
+    _gee("binomial", "exchangeable", 40_000, 6, 10, goal=40),
+    _gee("poisson", "ar1", 10_000, 12, 5, goal=40),
+    _gee("gaussian", "exchangeable", 60, 200, 5, goal=10),
+    Workload(
+        "Cox, 100,000 rows, text factors, spline, missing values",
+        Model("coxph", ("arm", "region", "x1", "x2"), ("time", "status"), spline="age"),
+        partial(simulate.registry, rows=100_000),
+    ),
+    _cox(5_000, 4, step=30, ties="exact"),
+    Workload(
+        "GEE, 20,000 x 6, text ids, shuffled rows, missed visits, factor",
+        Model("gee", ("arm", *covariate_names(4)), cluster="id", corstr="exchangeable"),
+        partial(simulate.untidy_panel, subjects=20_000, visits=6, covariates=4),
+    ),
+    _gee("gaussian", "unstructured", 5_000, 6, 5),
+    _regression("gaussian", 300, 4),
+    _regression("gaussian", 1_000_000, 10),
+    _regression("binomial", 300, 4),
+    _regression("binomial", 500_000, 10),
+    Workload(
+        "glm, poisson, 200,000 rows, offset, 50-level factor",
+        Model("glm", ("site", *covariate_names(4)), family="poisson", exposure="years"),
+        partial(simulate.rates, rows=200_000, covariates=4, sites=50),
+    ),
+    _regression("negative_binomial", 50_000, 5),
+    replace(_cox(200_000, 10), name="Cox, predict 200,000 rows", task="predict"),
+    replace(
+        _cox(200_000, 10),
+        name="Cox, 200,000 rows, fit with residuals and baseline hazard",
+        task="diagnostics",
+    ),
+    replace(_regression("binomial", 500_000, 10), name="glm, predict 500,000 rows", task="predict"),
+)
+
+SCALINGS = (
+    Scaling(
+        "Cox, continuous times: 100,000 to 1,000,000 rows",
+        _cox(100_000, 10, step=None),
+        _cox(1_000_000, 10, step=None),
+        expected=10,
+    ),
+    Scaling(
+        "Cox, start-stop: 100,000 to 1,000,000 rows",
+        _start_stop(100_000),
+        _start_stop(1_000_000),
+        expected=10,
+    ),
+    *(
+        Scaling(
+            f"GEE, {corstr}: {change}",
+            _gee("poisson", corstr, 10_000, 10, 5),
+            _gee("poisson", corstr, subjects, visits, 5),
+            expected,
+        )
+        for change, subjects, visits, expected in (
+            ("100,000 to 1,000,000 rows", 100_000, 10, 10),
+            ("100,000 rows in clusters of 10, then of 1,000", 100, 1_000, 1),
+        )
+        for corstr in ("exchangeable", "ar1")
+    ),
+)
+
+
+def find(text: str) -> Workload:
+    """The one workload whose name contains `text`, in any case."""
+    found = [workload for workload in WORKLOADS if text.lower() in workload.name.lower()]
+    if len(found) != 1:
+        raise LookupError(f"{text!r} must match one workload, not {[w.name for w in found]}")
+    return found[0]
