@@ -17,7 +17,7 @@ def cases(name):
 
 
 def assert_close(got, want, rtol, label=""):
-    """Equal to `rtol`, with values a thousand times smaller than the largest judged on that scale."""
+    """Equal to `rtol`. Values under a thousandth of the largest are judged on that scale."""
     want = np.array(want, dtype=float)
     got = np.asarray(got, dtype=float).reshape(want.shape)
     size = np.abs(want[np.isfinite(want)]).max(initial=0)

@@ -50,7 +50,7 @@ def concordance(score, start, stop, status, strata, weights):
 
 
 def gee(x, y, ids, times, link, variance, corstr, beta, lost_df=0, scale=None):
-    """Returns coefficients, both covariances, the scale and the correlation as a function of times."""
+    """Returns the coefficients, both covariances, the scale, and the correlation by times."""
     mean, slope = INVERSE_LINKS[link]
     clusters = [np.flatnonzero(ids == i) for i in np.unique(ids)]
     j, k = np.array([pair for rows in clusters for pair in combinations(rows, 2)]).T

@@ -76,10 +76,10 @@ def test_profile_gives_a_diverging_coefficient_one_limit():
 
 
 @pytest.mark.parametrize(("family", "link"), [("binomial", "log"), ("poisson", "identity")])
-def test_maximum_on_the_edge_is_not_called_converged(study, family, link):
+def test_maximum_on_the_edge_is_refused(study, family, link):
     study["ill"] = study["ill"].mask(study["arm"] == "placebo", int(link == "log"))
-    with pytest.warns(mm.ConvergenceWarning, match="edge of its range"):
-        assert not mm.glm("ill ~ arm", study, family=family, link=link).converged
+    with pytest.raises(mm.DataError, match="edge of its range"):
+        mm.glm("ill ~ arm", study, family=family, link=link)
 
 
 def test_negative_binomial_maximises_scipys_likelihood():

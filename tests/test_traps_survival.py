@@ -1,5 +1,7 @@
 """Survival data that other packages misread."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,7 +26,7 @@ def split(data, cuts):
         ]
         rows += [
             {**row, "start": a, "time": b, "died": row["died"] * (b == row["time"])}
-            for a, b in zip(edges, edges[1:], strict=False)
+            for a, b in pairwise(edges)
         ]
     return pd.DataFrame(rows)
 

@@ -31,7 +31,7 @@ class Memory:
 
 @dataclass
 class Call:
-    """One call in an expression. `sources` maps the id of each argument to the text it came from."""
+    """One call in an expression. `sources` has the text of each argument, under its id."""
 
     node: Node
     memory: Memory

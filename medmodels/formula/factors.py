@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -151,7 +152,7 @@ def _cut(
         if len(set(marks)) == len(marks):
             break
     pattern = "({},{}]" if closed_right else "[{},{})"
-    levels = [pattern.format(*pair) for pair in zip(marks, marks[1:], strict=False)]
+    levels = [pattern.format(*pair) for pair in pairwise(marks)]
     if closed_end:
         end = 0 if closed_right else -1
         levels[end] = f"[{levels[end][1:-1]}]"

@@ -124,9 +124,8 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     if options["subset"] is not None:
         mask.select(options["subset"])
     response = formula.response and mask.read(formula.response)
-    if isinstance(response, Matrix) and len(response.labels) == 2:
-        if (no_trials := ~response.values.any(axis=1)).any():
-            mask.weightless.append(no_trials)
+    if isinstance(response, Matrix):  # a binomial row with no trials
+        mask.drop_weightless(np.abs(response.values).sum(axis=1))
     variables = {node: mask.read(node) for node in terms.variables}
     offset = read_offset(mask, terms, options["offset"])
     subject = subject_node and _read_subject(mask, subject_node)
@@ -238,8 +237,7 @@ def _read_weights(mask: RowMask, options: Mapping[str, Any], what: str) -> Float
         return None
     name = option if isinstance(option, str) else what
     weights = numeric(mask.read_option(option, what), name, f"{what}=")
-    if (zero := weights == 0).any():
-        mask.weightless.append(zero)
+    mask.drop_weightless(weights)
     return weights
 
 

@@ -13,7 +13,7 @@ from medmodels.formula.scope import Scope
 from medmodels.formula.syntax import Node, name_node, parse
 from medmodels.formula.table import name_rows
 from medmodels.formula.values import Column, Factor, missing_rows, unusable_rows
-from medmodels.numerics.arrays import Indices, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class Rows:
         return name_rows(self.labels, rows)
 
     def same_as(self, other: Rows) -> bool:
-        mine, theirs = self.labels, other.labels
-        if len(self.all_labels) == len(other.all_labels) and not mine.is_unique:
-            return mine.equals(theirs) and np.array_equal(self.positions, other.positions)  # type: ignore[arg-type]
-        return mine.equals(theirs)
+        """Labels decide, unless they repeat and so cannot."""
+        same_places = np.array_equal(np.asarray(self.positions), np.asarray(other.positions))
+        comparable = len(self.all_labels) == len(other.all_labels) and not self.all_labels.is_unique
+        return self.labels.equals(other.labels) and (same_places or not comparable)
 
     def __str__(self) -> str:
         reasons = [
@@ -95,6 +95,10 @@ class RowMask:
     def _note_invalid(self, label: str, rows: Mask) -> None:
         if rows.any():
             self.invalid[label] = rows
+
+    def drop_weightless(self, weights: Floats) -> None:
+        if (zero := weights == 0).any():
+            self.weightless.append(zero)
 
     def select(self, subset: Any) -> None:
         if isinstance(subset, str):

@@ -69,7 +69,7 @@ def _binomial(frame: Frame) -> tuple[Floats, Floats | None, str]:
     if isinstance(value, Matrix):
         if len(value.labels) != 2:
             raise FormulaError(f"A binomial response is cbind(successes, failures), not {name}.")
-        _refuse(frame, (value.values < 0).any(axis=1), "has a negative count", "")
+        _refuse(frame, value.values.min(axis=1) < 0, "has a negative count", "")
         trials = value.values.sum(axis=1)
         return value.values[:, 0] / trials, trials, f"{value.labels[0]} (against {value.labels[1]})"
     if isinstance(value, Factor):
@@ -86,7 +86,10 @@ def _binomial(frame: Frame) -> tuple[Floats, Floats | None, str]:
         )
         return factor.codes.astype(np.float64), None, event
     y = numeric(value, name, "A binomial model")
-    mend = f"Code it 0/1, name the event as in {name} == {y.max():g}, or use cbind(successes, failures)."
+    mend = (
+        f"Code it 0/1, name the event as in {name} == {y.max():g}, or use "
+        "cbind(successes, failures)."
+    )
     _refuse(frame, (y < 0) | (y > 1), "lies outside 0 to 1", mend)
     return y, None, f"{name} = 1"
 

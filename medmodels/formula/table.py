@@ -89,6 +89,7 @@ def _common_length(data: Mapping[str, Any]) -> int:
 
 def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
     """Any kind of vector as float64 numbers or as a factor."""
+    values: Any
     if isinstance(column, pd.Series):
         values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     elif isinstance(column, pd.api.extensions.ExtensionArray | np.ndarray):
@@ -100,7 +101,7 @@ def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
     else:
         values = np.array(column, dtype=object)
     if np.ma.isMaskedArray(values):
-        values = np.where(np.ma.getmaskarray(values), None, values)
+        values = np.array(values.tolist(), dtype=object)
     if values.ndim == 2 and values.shape[1]:
         parts = [read_column(part, name) for part in np.asarray(values).T]
         if all(isinstance(part, np.ndarray) for part in parts):
@@ -165,7 +166,9 @@ def _read_objects(factor: Factor) -> Floats | Factor:
     if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
         return replace(factor.with_levels((False, True)), kind="logical")
     if all(issubclass(kind, Real | Decimal) for kind in kinds):
-        if any(isinstance(v, int | np.integer) and abs(v) > _EXACT_INTEGERS for v in factor.levels):
+        if any(
+            isinstance(v, int | np.integer) and abs(int(v)) > _EXACT_INTEGERS for v in factor.levels
+        ):
             return factor
         return np.array([*factor.levels, np.nan], dtype=np.float64)[factor.codes]
     if any(issubclass(kind, datetime.date | datetime.timedelta) for kind in kinds):

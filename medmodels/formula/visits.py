@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from medmodels.errors import DataError
 from medmodels.formula.frame import Frame, Groups, numeric
@@ -23,7 +24,7 @@ class Visits:
 
     name: str
     codes: Indices
-    labels: Sequence[Any] | Floats
+    labels: Sequence[Any] | NDArray[Any]
     times: Floats | None
 
 

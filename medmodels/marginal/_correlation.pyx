@@ -51,7 +51,7 @@ cdef class ExchangeableInverse(Inverse):
 
 
 cdef class MarkovInverse(Inverse):
-    """R_jk = rho^|t_j - t_k|. R^-1 = L'L, and L takes from each row its prediction from the last."""
+    """R_jk = rho^|t_j - t_k|. R^-1 = L'L, where L leaves each row's innovation."""
 
     cdef public double rho
     cdef const double[::1] gaps

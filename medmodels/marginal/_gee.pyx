@@ -43,7 +43,7 @@ cdef class EstimatingEquations(Objective):
 
     def __init__(self, family, z, outcome, bounds, Inverse inverse, update):
         n, p = z.shape
-        Objective.__init__(self, p)
+        Objective.__init__(self, p, is_hessian=False)
         self.model, self.inverse, self.update = model_of(family), inverse, update
         self.z, self.bounds = z, bounds
         self.y, self.root_weights, self.offset = outcome.y, np.sqrt(outcome.weights), outcome.offset

@@ -44,7 +44,8 @@ class Correlation:
             )
         entries = self.entries
         if self.name in ("ar1", "ma1"):
-            assert visits and visits.times is not None
+            assert visits
+            assert visits.times is not None
             lags = np.abs(visits.times[:, None] - visits.times) / self.step
             with np.errstate(invalid="ignore"):  # a negative alpha has whole lags only
                 whole = np.where(np.isclose(lags, np.rint(lags)), np.rint(lags), lags)
@@ -98,7 +99,8 @@ def _neighbours(panel: Panel, name: str) -> tuple[Floats, float, Callable[[Float
         assert panel.visits
         raise DataError(
             f"This estimate of corstr={name!r} pairs visits that are one step apart, but the gaps "
-            f"in {panel.visits.name} are not multiples of the shortest. Use the planned visit as time."
+            f"in {panel.visits.name} are not multiples of the shortest. Use the planned visit "
+            "as time."
         )
     adjacent = gaps[1:] == 1
     return gaps, step, panel.averager(lambda u: (u[1:] * u[:-1]).sum(where=adjacent))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import (
-    ConvergenceWarning,
     DataError,
     FormulaError,
     ModelWarning,
@@ -28,7 +27,7 @@ from medmodels.formula import (
     read_visits,
 )
 from medmodels.marginal._gee import EstimatingEquations
-from medmodels.marginal.correlation import Fixed, Structure, structure_type
+from medmodels.marginal.correlation import Correlation, Fixed, Structure, structure_type
 from medmodels.marginal.gee_results import GEEResults
 from medmodels.marginal.independent import IndependentFit, fit_independent
 from medmodels.marginal.panel import Panel
@@ -120,10 +119,10 @@ def gee(
     response = read_response(frame, family)
     order = order_rows(frame, frame.subject, visits if kind.needs_time else None, kind.by_pattern)
     start, warnings = fit_independent(frame, family, response, order)
-    warnings += cluster_warnings(frame, frame.subject, start.basis.rank)
     if not start.z.size:
         cause = str(warnings[-1]) if start.divergence else "The formula has no terms."
         raise DataError(f"There is no coefficient to estimate. {cause}")
+    warnings += cluster_warnings(frame, frame.subject, start.basis.rank)
 
     lost_df = start.z.shape[1] * flag("df_correction", df_correction)
     panel = _panel(frame, visits, response, start, lost_df)
@@ -139,18 +138,7 @@ def gee(
     equations, solution = _solve(start, panel, structure, scale, n_rows)
 
     correlation = structure.result()
-    if solution.status is Status.SINGULAR or not (correlation.is_definite or cov_type == "robust"):
-        raise DataError(
-            f"The estimated {kind.name} working correlation is not positive definite. {_SIMPLER}"
-        )
-    if not correlation.is_definite:
-        warnings.append(
-            ModelWarning(
-                f"The estimated {kind.name} working correlation is not positive definite, so the "
-                f"estimates may be far less precise than they could be. {_SIMPLER}"
-            )
-        )
-    warnings += convergence_warnings(solution, _SIMPLER)
+    warnings += _check_solution(solution, correlation, cov_type)
 
     bread = invert(equations.information)
     counts = None if frame.counts is None else frame.counts[start.rows[panel.bounds[:-1]]]
@@ -164,15 +152,27 @@ def gee(
         _covs=covs,
         _visits=visits,
         _correlation=correlation,
-        converged=not (
-            start.divergence or any(isinstance(w, ConvergenceWarning) for w in warnings)
-        ),
+        converged=solution.converged and not start.divergence,
         iterations=solution.iterations,
         warnings=tuple(warnings),
         family=start.scoring.family,
         cov_type=cov_type,
         scale=scale,
     )
+
+
+def _check_solution(
+    solution: Solution, correlation: Correlation, cov_type: str
+) -> list[ModelWarning]:
+    """An indefinite working correlation still gives valid equations, if they can be solved."""
+    if correlation.is_definite:
+        if solution.status is Status.SINGULAR:
+            raise DataError(f"The estimates ran away under this working correlation. {_SIMPLER}")
+        return convergence_warnings(solution, _SIMPLER)
+    problem = f"The estimated {correlation.name} working correlation is not positive definite"
+    if cov_type == "naive" or not solution.converged:
+        raise DataError(f"{problem}. {_SIMPLER}")
+    return [ModelWarning(f"{problem}, so the estimates may be needlessly imprecise. {_SIMPLER}")]
 
 
 def _panel(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from medmodels.errors import ConvergenceWarning, DataError, ModelWarning, checked_options
+from medmodels.errors import DataError, ModelWarning, checked_options
 from medmodels.formula import Frame, Grammar, Response, model_frame, read_response
 from medmodels.marginal.glm_results import GLMResults, LMResults
 from medmodels.marginal.independent import IndependentFit, fit_independent
@@ -15,7 +15,7 @@ from medmodels.marginal.robust import resolve_cov_type, robust_cov
 from medmodels.numerics._families import Variance
 from medmodels.numerics.families import FAMILIES, Family, resolve_family
 from medmodels.numerics.symmetric import invert
-from medmodels.results import Call, cluster_warnings
+from medmodels.results import Call, cluster_warnings, convergence_warnings
 
 R = TypeVar("R", bound=GLMResults)
 
@@ -148,6 +148,7 @@ def _fit(call: Call, family: Family, results: type[R], clustered_default: str) -
     elif len(cov):
         cov = robust_cov(frame, fit, fit.predictor(frame.x, response.outcome.offset), cov, cov_type)
     solution = fit.scoring.solution
+    warnings += convergence_warnings(solution)
     theta = family.theta
     if family.variance == Variance.NEGATIVE_BINOMIAL and theta is None:
         theta = fit.scoring.family.theta or np.inf
@@ -158,7 +159,7 @@ def _fit(call: Call, family: Family, results: type[R], clustered_default: str) -
         _response=response,
         _has_likelihood=not (family.is_quasi or fractional),
         _theta_estimated=theta != family.theta,
-        converged=not (fit.divergence or any(isinstance(w, ConvergenceWarning) for w in warnings)),
+        converged=solution.converged and not fit.divergence,
         iterations=solution.iterations,
         warnings=tuple(warnings),
         family=fit.scoring.family,

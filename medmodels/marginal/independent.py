@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from medmodels.errors import ConvergenceWarning, DataError, ModelWarning
+from medmodels.errors import DataError, ModelWarning
 from medmodels.formula import Frame, Response
 from medmodels.numerics._families import Variance, inverse_link
 from medmodels.numerics._linalg import linear_predictor
@@ -17,12 +17,12 @@ from medmodels.numerics.families import PROBABILITY_LINKS, Family
 from medmodels.numerics.irls import Outcome, Scoring, fit_scoring
 from medmodels.numerics.separation import find_separation, suspect_sides
 from medmodels.numerics.solution import Solution, Status
-from medmodels.results import alias_warnings, convergence_warnings, divergence_warning
+from medmodels.results import alias_warnings, divergence_warning
 
 
 @dataclass(frozen=True)
 class IndependentFit:
-    """A fit to the frame's `rows`, which leave out any separated ones. `z` and `outcome` are theirs."""
+    """A fit to the frame's `rows`, less any separated ones. `z` and `outcome` are theirs."""
 
     rows: Indices
     z: Floats
@@ -97,20 +97,16 @@ def fit_independent(
         )
     if (edge := _rows_on_edge(frame, fit, response)).size:
         mend = "family='poisson' with robust errors" if response.event else "the log link"
-        warnings.append(
-            ConvergenceWarning(
-                f"With the {family.link} link the best fit puts the mean of {frame.rows.name(edge)} "
-                f"on the edge of its range, where standard errors do not hold. Use {mend}."
-            )
+        raise DataError(
+            f"With the {family.link} link the best fit puts the mean on the edge of its range in "
+            f"{frame.rows.name(edge)}, where standard errors do not hold. Use {mend}."
         )
-    elif fit.scoring.solution.status is Status.SINGULAR:
+    if fit.scoring.solution.status is Status.SINGULAR:
         raise DataError(
             f"The coefficients cannot be estimated ({family}): so little weight is left on most "
             "rows that the columns become collinear. Look for extreme values in the data, the "
             "weights and the offset, which goes on the scale of the link."
         )
-    else:
-        warnings += convergence_warnings(fit.scoring.solution)
     return fit, warnings
 
 

@@ -3,6 +3,7 @@ from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family
 
 class QuasiLikelihood(Objective):
+    observed: bool
     def __init__(
         self, family: Family, z: Floats, y: Floats, weights: Floats, offset: Floats
     ) -> None: ...

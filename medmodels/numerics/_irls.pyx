@@ -1,7 +1,9 @@
-"""The quasi-likelihood of a generalised linear model, for Fisher scoring.
+"""The quasi-likelihood of a generalised linear model.
 
     value = -deviance / 2,  gradient = Z' w mu' (y - mu) / V,  information = Z' diag(w mu'^2 / V) Z
 
+That is the expected information. While `observed` is set, each row gives its observed information
+instead, kept positive, so that steps converge quadratically under any link.
 Z is n by p, row-major and of full rank; w > 0. (Nelder and Wedderburn, 1972.)
 """
 
@@ -13,7 +15,7 @@ from libc.math cimport NAN
 from libc.string cimport memcpy
 
 from medmodels.numerics._families cimport (
-    Mean, Model, deviance_at, mean_at, model_of, residual_at, variance_at
+    Mean, Model, deviance_at, mean_at, model_of, observed_share, residual_at, variance_at
 )
 from medmodels.numerics._linalg cimport BLOCK, CrossProduct, add_predictor, data_of, row_of
 from medmodels.numerics._newton cimport Objective
@@ -21,6 +23,7 @@ from medmodels.numerics._newton cimport Objective
 
 cdef class QuasiLikelihood(Objective):
     cdef readonly double pearson
+    cdef public bint observed
     cdef Model model
     cdef CrossProduct products
     cdef const double[:, ::1] z
@@ -28,7 +31,7 @@ cdef class QuasiLikelihood(Objective):
     cdef double[:, ::1] totals
 
     def __init__(self, family, z, y, weights, offset):
-        Objective.__init__(self, z.shape[1])
+        Objective.__init__(self, z.shape[1], is_hessian=family.is_canonical)
         self.model = model_of(family)
         self.z, self.y, self.weights, self.offset = z, y, weights, offset
         self.products = CrossProduct(z)
@@ -95,6 +98,9 @@ cdef class QuasiLikelihood(Objective):
         else:
             for i in range(n):
                 deviance += w[i] * deviance_at(model, y[i], means[i])
+            if self.observed:
+                for i in range(n):
+                    working[i] *= max(observed_share(model, y[i], eta[i], means[i]), 1e-3)
         self.products.add(chunk, row, n, working, score)
         self.totals[chunk, 0] += deviance if size >= 0 else NAN
         self.totals[chunk, 1] += size

@@ -13,6 +13,8 @@ from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy
 from scipy.linalg.cython_lapack cimport dposv
 
+from medmodels.numerics._linalg cimport add_scaled, set_scaled
+
 cdef enum:
     MAX_HALVINGS = 50
 
@@ -22,10 +24,12 @@ cdef class Objective:
 
     `evaluate` sets `value`, `gradient` and `information`. A value that is not finite marks a point
     outside the domain. An estimating equation has no value, and leaves it at zero elsewhere.
-    `noise` is the decrement that rounding alone would cause.
+    `noise` is the decrement that rounding alone would cause. `is_hessian` says that the
+    information is minus the derivative of the gradient, not just its expectation.
     """
 
-    def __init__(self, Py_ssize_t p):
+    def __init__(self, Py_ssize_t p, bint is_hessian):
+        self.is_hessian = is_hessian
         self._gradient = self.gradient = np.zeros(p)
         self._information = self.information = np.zeros((p, p))
 
@@ -44,40 +48,70 @@ def maximize(
     """
     result = np.array(start, dtype=np.float64)
     cdef double[::1] coef = result
-    cdef int j, halvings, iteration = 0, p = coef.shape[0]
-    cdef double[::1] step = np.empty(p), trial = np.empty(p), factor = np.empty(p * p)
-    cdef double decrement, value, previous = INFINITY, length
+    cdef int j, iteration = 0, p = coef.shape[0]
+    cdef double[:, ::1] work = np.empty((6, p))
+    cdef double[::1] step = work[0], move = work[1], trial = work[2], factor = np.empty(p * p)
+    cdef double[::1] last_step = work[3], last_gradient = work[4], last_move = work[5]
+    cdef double decrement, value, mix, previous = INFINITY
 
     while p:
-        PyErr_CheckSignals()
         decrement = solve_step(objective, factor, step)
         if not isfinite(decrement):
             return Solution(result, Status.SINGULAR, iteration)
         if decrement <= tolerance + objective.noise:
-            for j in range(p):
-                coef[j] += step[j]
+            add_scaled(&coef[0], 1, &step[0], p)
             break
         if 0.1 * previous < decrement < drift_tolerance:
             return Solution(result, Status.DRIFTING, iteration)
         if iteration == max_iterations:
             return Solution(result, Status.EXHAUSTED, iteration)
 
-        iteration += 1
-        value, previous, length = objective.value, decrement, 1
-        for halvings in range(MAX_HALVINGS + 1):
-            for j in range(p):
-                trial[j] = coef[j] + length * step[j]
-            objective.evaluate(trial)
-            # Near the maximum the gain is smaller than the rounding error of the value.
-            if isfinite(objective.value) and objective.value >= value - 1e-10 * fabs(value):
-                break
-            if halvings == MAX_HALVINGS:
+        mix = 0
+        if not objective.is_hessian and iteration > 1 and decrement > 1e-4 * previous:
+            mix = secant_weight(step, last_step, objective._gradient, last_gradient)
+        for j in range(p):
+            move[j] = step[j] - mix * (last_move[j] + step[j] - last_step[j]) if mix else step[j]
+            last_step[j], last_gradient[j] = step[j], objective._gradient[j]
+        iteration, value, previous = iteration + 1, objective.value, decrement
+
+        if not (mix and improves(objective, coef, move, trial, value)):
+            move[:] = step
+            for _ in range(MAX_HALVINGS):
+                if improves(objective, coef, move, trial, value):
+                    break
+                set_scaled(&move[0], 0.5, &move[0], p)
+            else:
                 objective.evaluate(coef)
                 return Solution(result, Status.BLOCKED, iteration)
-            PyErr_CheckSignals()
-            length /= 2
-        coef[:] = trial
+        coef[:], last_move[:] = trial, move
     return Solution(result, Status.CONVERGED, iteration)
+
+
+cdef bint improves(
+    Objective objective, double[::1] coef, double[::1] move, double[::1] trial, double value
+) except -1:
+    PyErr_CheckSignals()
+    trial[:] = coef
+    add_scaled(&trial[0], 1, &move[0], trial.shape[0])
+    objective.evaluate(trial)
+    # Near the maximum the gain is smaller than the rounding error of the value.
+    return isfinite(objective.value) and objective.value >= value - 1e-11 * fabs(value)
+
+
+cdef double secant_weight(
+    double[::1] step, double[::1] last_step, double[::1] gradient, double[::1] last_gradient
+) noexcept nogil:
+    """The weight on the last iterate that makes the mixed step shortest (Anderson, 1965).
+
+    Where the information is not the Hessian, plain steps can creep or swing for ever. Mixing two
+    of them cancels the slowest part of the error.
+    """
+    cdef Py_ssize_t j
+    cdef double along = 0, change = 0
+    for j in range(step.shape[0]):
+        along += (step[j] - last_step[j]) * gradient[j]
+        change += (step[j] - last_step[j]) * (gradient[j] - last_gradient[j])
+    return along / change if -10 * change < along < change else 0
 
 
 cdef double solve_step(Objective objective, double[::1] factor, double[::1] step) noexcept nogil:

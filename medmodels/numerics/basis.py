@@ -97,7 +97,7 @@ def _rotation(z: Floats, negligible: Floats) -> tuple[Mask, Floats, Floats]:
     n, p = z.shape
     r = np.empty((0, p))
     for start in range(0, n, _QR_ROWS):
-        r = np.linalg.qr(np.vstack([r, z[start : start + _QR_ROWS]]), mode="r")
+        r = np.asarray(np.linalg.qr(np.vstack([r, z[start : start + _QR_ROWS]]), mode="r"))
 
     q = np.zeros((p, len(r)))
     loadings = np.zeros((p, p))

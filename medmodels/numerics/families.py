@@ -33,6 +33,13 @@ _VARIANCES = {
     "mu^2": Variance.MU_SQUARED,
     "mu^3": Variance.MU_CUBED,
 }
+_CANONICAL_LINKS = {
+    Variance.CONSTANT: "identity",
+    Variance.BINOMIAL: "logit",
+    Variance.MU: "log",
+    Variance.MU_SQUARED: "inverse",
+    Variance.MU_CUBED: "inverse_squared",
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,10 @@ class Family:
     def has_unit_scale(self) -> bool:
         """Whether the mean alone fixes the variance."""
         return self.name in ("binomial", "poisson", "negative_binomial")
+
+    @property
+    def is_canonical(self) -> bool:
+        return _CANONICAL_LINKS.get(self.variance) == self.link
 
     @property
     def link_code(self) -> Link:

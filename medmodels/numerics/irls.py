@@ -18,7 +18,7 @@ from medmodels.numerics.solution import Solution, Status
 from medmodels.numerics.symmetric import solve
 
 _TOLERANCE = 1e-15  # on the squared step in standard errors
-_MAX_ITERATIONS = 500  # scoring converges only linearly when the link is not canonical
+_MAX_ITERATIONS = 200
 _MAX_THETA = 1e7  # beyond it the likelihood cannot be told from the Poisson one
 
 
@@ -68,11 +68,15 @@ def _unit(family: Family, outcome: Outcome) -> float:
 
 def _fit(family: Family, z: Floats, outcome: Outcome, start: Floats | None) -> Scoring:
     objective = QuasiLikelihood(family, z, outcome.y, outcome.weights, outcome.offset)
+    objective.observed = not family.is_canonical
     if start is None:
         start = _start(objective, family, z, outcome)
     else:
         objective.evaluate(start)
     solution = maximize(objective, start, _TOLERANCE * _unit(family, outcome), _MAX_ITERATIONS)
+    if objective.observed:  # standard errors come from the expected information, as in R
+        objective.observed = False
+        objective.evaluate(solution.coef)
     is_exact = objective.pearson <= 1e3 * objective.noise
     return Scoring(
         solution, family, objective.information, -2 * objective.value, objective.pearson, is_exact
@@ -109,7 +113,7 @@ def _fit_negative_binomial(family: Family, z: Floats, outcome: Outcome) -> Scori
     poisson = fit = _fit(replace(FAMILIES["poisson"], link=family.link), z, outcome, None)
     y, weights = outcome.y, outcome.weights
     values, codes = np.unique(y, return_inverse=True)
-    shape = _ShapeLikelihood(y, weights, values, np.bincount(codes, weights))
+    shape = _ShapeLikelihood(y, weights, values, np.bincount(codes, weights).astype(np.float64))
 
     def means(fit: Scoring) -> Floats:
         return inverse_link(family, np.einsum("ij,j", z, fit.solution.coef) + outcome.offset)[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import betaln, gammaln, xlogy
 
 from medmodels.numerics._families import Variance
@@ -51,7 +52,7 @@ def quasi_likelihood(family: Family, y: Floats, weights: Floats, deviance: float
     return float((weights * _saturated_quasi(family, y)).sum()) - deviance / 2
 
 
-def _saturated_quasi(family: Family, y: Floats) -> Floats:
+def _saturated_quasi(family: Family, y: Floats) -> NDArray[np.floating]:
     match family.variance:
         case Variance.BINOMIAL:
             return xlogy(y, y) + xlogy(1 - y, 1 - y)

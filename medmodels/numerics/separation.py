@@ -82,7 +82,7 @@ def _margins(x: Floats, sides: Floats, directions: Floats) -> Floats:
 
 
 def _limits(null_space: Floats, margins: Floats) -> Floats:
-    """A coefficient tends to one infinity only if no separating direction moves it the other way."""
+    """A coefficient has a limit only if no separating direction moves it the other way."""
     limits = np.zeros(len(null_space))
     for j in np.flatnonzero(null_space.any(axis=1)):
         gain = null_space[j]

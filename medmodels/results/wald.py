@@ -90,7 +90,8 @@ class Reference:
 
     def pvalues(self, statistics: Floats) -> Floats:
         tail = -np.abs(statistics)
-        return 2 * (special.ndtr(tail) if self.df is None else special.stdtr(self.df, tail))
+        below = special.ndtr(tail) if self.df is None else special.stdtr(self.df, tail)
+        return 2 * np.asarray(below, dtype=np.float64)
 
     def critical(self, alpha: float) -> float:
         if not positive("alpha", alpha) < 1:
@@ -134,7 +135,8 @@ class Hypothesis:
             constraint = DesignInfo(list(names)).linear_constraint(hypothesis)
         except (PatsyError, ValueError, TypeError, AssertionError) as error:
             raise DataError(
-                f"The hypothesis cannot be read: {error}\nThe coefficients are {listing(names, 30)}."
+                f"The hypothesis cannot be read: {error}\n"
+                f"The coefficients are {listing(names, 30)}."
             ) from None
         result = cls(constraint.coefs, constraint.constants[:, 0])
         lacking = (result.matrix * estimate.basis.aliased).any(axis=0)

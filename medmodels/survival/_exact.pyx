@@ -33,7 +33,7 @@ cdef class ExactLikelihood(Objective):
 
     def __init__(self, sets, z, counts, offset, deaths, runs, depths):
         n, p = z.shape
-        Objective.__init__(self, p)
+        Objective.__init__(self, p, is_hessian=True)
         self.p, self.z, self.counts, self.offset, self.deaths = p, z, counts, offset, deaths
         self.entries, self.ends, self.runs, self.depths = sets.entries, sets.ends, runs, depths
         self.eta, self.gap, self.active = np.empty(n), np.empty(p), np.empty(n, dtype=np.intp)

@@ -63,7 +63,9 @@ cdef inline Ties tie_sums(double s0, double dead, double weight, double steps) n
             t.logs += log(product)
             product = 1
     t.logs += log(product) + steps * log(s0) if steps > 1 else log(s0)
-    return Ties(share * t.a0, share * t.a1, share * t.b0, share * t.b1, share * t.b2, share * t.logs)
+    return Ties(
+        share * t.a0, share * t.a1, share * t.b0, share * t.b1, share * t.b2, share * t.logs
+    )
 
 
 cdef class Sweep:
@@ -219,7 +221,8 @@ cdef class Sweep:
         s.origin, s.lowest, s.highest = origin, s.s0, s.s0
 
     cdef inline void count_events(self, Sums* s, Py_ssize_t k) noexcept nogil:
-        cdef Py_ssize_t i, p = self.p, start = self.entries[2 * k + 1], stop = self.entries[2 * k + 2]
+        cdef Py_ssize_t i, p = self.p
+        cdef Py_ssize_t start = self.entries[2 * k + 1], stop = self.entries[2 * k + 2]
         cdef double weight = 0, dead = 0, value = 0, root
         cdef bint tied = self.steps[k] > 1
         cdef double* out
@@ -257,12 +260,12 @@ cdef class Sweep:
     def score_residuals(self, coef, const double[::1] events):
         """Each row's share of the gradient, given its weighted `events`."""
         cdef Py_ssize_t i
+        cdef double residual
         self.run(coef)
         with nogil:
             for i in range(events.shape[0]):
-                add_scaled(
-                    row_of(self._scores, i), events[i] - self._expected[i], row_of(self.z, i), self.p
-                )
+                residual = events[i] - self._expected[i]
+                add_scaled(row_of(self._scores, i), residual, row_of(self.z, i), self.p)
         return self.scores
 
 
@@ -274,7 +277,7 @@ cdef class PartialLikelihood(Objective):
     cdef double[:, ::1] of_means
 
     def __init__(self, Sweep sweep, events):
-        Objective.__init__(self, sweep.p)
+        Objective.__init__(self, sweep.p, is_hessian=True)
         self.sweep, self.events = sweep, events
         self.rows, self.means = CrossProduct(sweep.z), CrossProduct(sweep.means)
         self.residuals = sweep.eta  # free once the sweep has run

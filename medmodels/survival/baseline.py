@@ -41,7 +41,9 @@ class Baseline:
         """How many jumps lie in earlier strata, or at or before each time in its own."""
         distinct, keys = self._keys
         slack = 0 if (distinct % 1 == 0).all() and (times % 1 == 0).all() else TIME_TOLERANCE
-        places = distinct.searchsorted(times + slack * np.median(np.abs(distinct)), "right")
+        places: Indices = distinct.searchsorted(
+            times + slack * np.median(np.abs(distinct)), "right"
+        )
         return places if strata is None else keys.searchsorted(strata * len(distinct) + places)
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,21 @@ from medmodels.survival.risk_sets import RiskSets
 _TOLERANCE = 1e-15  # on the squared step in standard errors
 _MAX_ITERATIONS = 100
 _MAX_EXACT_WORK = 5e10  # operations in one evaluation, which take about half a minute
+
+
+class NullFit(NamedTuple):
+    """The partial likelihood and its derivatives where all coefficients are zero."""
+
+    value: float
+    gradient: Floats
+    information: Floats
+
+
+class CoxFit(NamedTuple):
+    solution: Solution
+    value: float
+    information: Floats
+    null: NullFit
 
 
 @dataclass(frozen=True)
@@ -55,7 +71,7 @@ class Cohort:
             steps[:] = 1
         return Sweep(self.sets, self.z, self.weights, self.offset, steps, wants_scores)
 
-    def likelihood(self) -> Objective:
+    def _likelihood(self) -> Objective:
         if self.ties != "exact" or (deaths := self.sets.deaths(self.counts)).max() == 1:
             return PartialLikelihood(self.sweep(), self.events)
         sets, p = self.sets, self.z.shape[1]
@@ -69,13 +85,16 @@ class Cohort:
             )
         return ExactLikelihood(sets, self.z, self.weights, self.offset, deaths, runs, depths)
 
-    def maximize(self, likelihood: Objective) -> Solution:
-        """Iterate from zero, where `likelihood` has been evaluated."""
+    def fit(self) -> CoxFit:
+        """Maximise the partial likelihood, starting from zero."""
+        likelihood, start = self._likelihood(), np.zeros(self.z.shape[1])
+        likelihood.evaluate(start)
+        null = NullFit(likelihood.value, likelihood.gradient.copy(), likelihood.information.copy())
         n_events = self.sets.deaths(self.counts).sum()
         unit = float(self.events.sum() / n_events)  # sampling weights scale the likelihood
         drift = unit * max(1e-9, 1e-12 * n_events)  # well above the information's rounding
-        start = np.zeros(self.z.shape[1])
-        return maximize(likelihood, start, _TOLERANCE * unit, _MAX_ITERATIONS, drift)
+        solution = maximize(likelihood, start, _TOLERANCE * unit, _MAX_ITERATIONS, drift)
+        return CoxFit(solution, likelihood.value, likelihood.information, null)
 
     def scores(self, coef: Floats) -> Floats:
         """Each row's share of the gradient, weights included."""

@@ -22,9 +22,9 @@ from medmodels.results import (
     divergence_warning,
 )
 from medmodels.survival.cohort import Cohort, Units
-from medmodels.survival.cox_results import CoxResults, NullFit
+from medmodels.survival.cox_results import CoxResults
 from medmodels.survival.follow_up import FollowUp, read_follow_up
-from medmodels.survival.monotone import find_divergence
+from medmodels.survival.monotone import fit_limit
 from medmodels.survival.risk_sets import build_risk_sets
 
 _GRAMMAR = Grammar(
@@ -107,29 +107,24 @@ def coxph(
     if robust and subjects:
         warnings += cluster_warnings(frame, subjects, basis.rank)
 
-    likelihood = cohort.likelihood()
-    likelihood.evaluate(np.zeros(basis.rank))
-    null = NullFit(likelihood.value, likelihood.gradient.copy(), likelihood.information.copy())
-    if np.isnan(quadratic_form(null.information, null.gradient)):
+    fit = cohort.fit()
+    if np.isnan(quadratic_form(fit.null.information, fit.null.gradient)):
         raise DataError(
             f"The events carry no information on some of {listing(frame.design.names)}: they vary "
             "only where every row at risk has the event, or where weights or offsets leave one."
         )
-    solution = cohort.maximize(likelihood)
-    llf, information = likelihood.value, likelihood.information
-    del likelihood  # its workspace is as large as the design
-
-    divergence, bread = None, invert(information)
-    if not solution.converged:
-        if found := find_divergence(information, null.information, solution.coef, basis):
-            divergence, bread = found
+    divergence, bread = None, invert(fit.information)
+    if not fit.solution.converged:
+        if limit := fit_limit(cohort, fit, basis):
+            fit, divergence, bread = limit
             cause = "the partial likelihood is monotone, as when a group has no events"
             warnings.append(divergence_warning(frame, divergence, cause))
-        elif solution.status is Status.SINGULAR:
+        elif fit.solution.status is Status.SINGULAR:
             raise DataError("The information is singular. Look for extreme values in the data.")
         else:
-            warnings += convergence_warnings(solution)
+            warnings += convergence_warnings(fit.solution)
 
+    solution = fit.solution
     rows = cohort.sets.rows
     units = Units(None, len(rows), cohort.counts)
     if subjects:
@@ -143,12 +138,12 @@ def coxph(
         _cohort=cohort,
         _subjects=subjects,
         _units=units,
-        _null=null,
+        _null=fit.null,
         _bread=bread,
         converged=solution.converged,
         iterations=solution.iterations,
         warnings=tuple(warnings),
-        llf=llf,
+        llf=fit.value,
         robust=robust,
     )
 

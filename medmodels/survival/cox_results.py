@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,16 +20,8 @@ from medmodels.numerics.basis import working_matrix
 from medmodels.numerics.symmetric import quadratic_form
 from medmodels.results import Facts, Results, Test
 from medmodels.survival.baseline import Baseline
-from medmodels.survival.cohort import Cohort, Units
+from medmodels.survival.cohort import Cohort, NullFit, Units
 from medmodels.survival.follow_up import FollowUp
-
-
-class NullFit(NamedTuple):
-    """The partial likelihood and its derivatives where all coefficients are zero."""
-
-    value: float
-    gradient: Floats
-    information: Floats
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -417,10 +409,7 @@ class CoxResults(Results):
 
         def statistic(value: float) -> float:
             fixed = replace(cohort, z=z, offset=cohort.offset + value * x[rows, column])
-            likelihood = fixed.likelihood()
-            likelihood.evaluate(np.zeros(z.shape[1]))
-            fixed.maximize(likelihood)
-            return 2 * (self.llf - likelihood.value)
+            return 2 * (self.llf - fixed.fit().value)
 
         return statistic
 

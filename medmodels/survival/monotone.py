@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import eigh
 
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis, without_noise
 from medmodels.numerics.estimate import Divergence
+from medmodels.numerics.symmetric import invert
+from medmodels.survival.cohort import Cohort, CoxFit
 
 _VANISHED = 1e-5  # of the information at zero; a drifting iteration leaves about 1e-9
 
 
-def find_divergence(
-    information: Floats, initial: Floats, coef: Floats, basis: Basis
-) -> tuple[Divergence, Floats] | None:
-    """Find the directions that have lost their information where the iteration stopped.
+def fit_limit(
+    cohort: Cohort, fit: CoxFit, basis: Basis
+) -> tuple[CoxFit, Divergence, Floats] | None:
+    """Hold the directions that have lost their information, and finish the fit in the others.
 
-    Returns them with the inverse of the information in the other directions.
+    Returns the fit, how it diverges, and the inverse of the information that is left; or None if
+    that is not why `fit` failed to converge.
     """
-    if not np.isfinite(information).all():
-        return None
-    shares, directions = eigh(information, initial)
-    lost = shares < _VANISHED
-    if not lost.any():
-        return None
-    free, held = directions[:, lost], directions[:, ~lost]
-    null_space = without_noise(basis.transform @ free, basis.spread)
-    # The columns of `directions` are orthonormal under `initial`, so this is a projection.
-    way = without_noise(null_space @ (free.T @ initial @ coef)[:, None], basis.spread)[:, 0]
+    initial, coef, rest = fit.null.information, fit.solution.coef, fit
+    held, free = np.empty((len(coef), 0)), np.eye(len(coef))
+    while not rest.solution.converged:
+        if not np.isfinite(rest.information).all():
+            return None
+        shares, directions = eigh(rest.information, free.T @ initial @ free)
+        if not (lost := shares < _VANISHED).any():
+            return None
+        held, free = np.hstack([held, free @ directions[:, lost]]), free @ directions[:, ~lost]
+        rest = replace(cohort, z=cohort.z @ free, offset=cohort.offset + cohort.z @ coef).fit()
+        coef = coef + free @ rest.solution.coef
+
+    null_space = without_noise(basis.transform @ held, basis.spread)
+    # The columns of `held` are orthonormal under `initial`, so this is a projection.
+    way = without_noise(null_space @ (held.T @ initial @ coef)[:, None], basis.spread)[:, 0]
     limits = np.select([way > 0, way < 0, null_space.any(axis=1)], [np.inf, -np.inf, np.nan], 0.0)
-    return Divergence(null_space, way, limits), (held / shares[~lost]) @ held.T
+    limit = fit._replace(solution=fit.solution._replace(coef=coef), value=rest.value)
+    return limit, Divergence(null_space, way, limits), free @ invert(rest.information) @ free.T
