@@ -11,6 +11,7 @@ from medmodels.formula.frame import Frame, numeric
 from medmodels.formula.slips import check_is_labels
 from medmodels.formula.values import Factor, Matrix, as_factor
 from medmodels.numerics._families import Variance
+from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.families import Family
 from medmodels.numerics.irls import Outcome
@@ -37,8 +38,7 @@ class Response:
     @property
     def is_binary(self) -> bool:
         """Whether each row is one yes or no, which cannot be overdispersed."""
-        y = self.outcome.y
-        return self.event is not None and not (y * (1 - y)).any()
+        return self.event is not None and all_among(self.outcome.y, 0, 1)
 
 
 def read_response(frame: Frame, family: Family) -> Response:

@@ -10,6 +10,7 @@ from medmodels.errors import DataError, listing
 from medmodels.formula.call import Call
 from medmodels.formula.slips import check_is_labels
 from medmodels.formula.values import Factor, Matrix, Surv, Value, label_of
+from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats
 
 
@@ -48,12 +49,11 @@ def _status(call: Call, event: Value) -> tuple[Floats, str]:
     if isinstance(event, Factor):
         call.learn(lambda: 1)
         return status, f"{name} is true"
-    absent = np.isnan(status)
     # New data keep the fit's coding: there, a column of ones may be all censored.
-    code = call.learn(lambda: 2 if (status == 2).any() else 1)
-    if ((status == code) | (status == code - 1) | absent).all():
+    code = call.learn(lambda: 1 if all_among(status, 0, 1) else 2)
+    if all_among(status, code - 1, code):
         return status - (code - 1), f"{name} = {code} (censored: {code - 1})"
-    codes = np.unique(status[~absent]).tolist()
+    codes = np.unique(status[~np.isnan(status)]).tolist()
     raise DataError(
         f"The status {name} has the codes {', '.join(map(label_of, codes[:8]))}"
         f"{', ...' * (len(codes) > 8)}, but one kind of event is coded 0/1 or 1/2. Say which code "

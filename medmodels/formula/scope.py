@@ -30,7 +30,6 @@ _CONSTANTS: dict[str, Value] = {
     "F": False,
     **contrasts.NAMED,
 }
-_signature = functools.cache(inspect.signature)
 
 
 class Scope:
@@ -74,12 +73,8 @@ class Scope:
         sources = {id(value): arg.label for value, arg in zip(values, node.args, strict=True)}
         call = Call(node, self.memory, sources)
         args, options = _split_arguments(node, values, _parameter)
-        try:
-            _signature(function).bind(call, *args, **options)
-        except TypeError as error:
-            names = list(_signature(function).parameters)[1:]
-            takes = ", ".join(name.strip("_").replace("_", ".") for name in names)
-            raise call.error(f"{error}; {node.head} takes ({takes})") from None
+        if problem := _misfit(function, len(args), tuple(options)):
+            raise call.error(problem)
         return function(call, *args, **options)
 
     def _look_up(self, node: Node, as_typed: bool) -> Value:
@@ -152,6 +147,18 @@ class Scope:
             f"Formulas have no function {node.head!r}.{nearest(node.head, FUNCTIONS)} "
             "Pass a function of your own in env=."
         )
+
+
+@functools.lru_cache(maxsize=256)
+def _misfit(function: Callable[..., Value], n_args: int, keywords: tuple[str, ...]) -> str | None:
+    """What is wrong with calling a function so, if anything."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(None, *[None] * n_args, **dict.fromkeys(keywords))
+    except TypeError as error:
+        names = [name.strip("_").replace("_", ".") for name in signature.parameters]
+        return f"{error}; the arguments are {', '.join(names[1:])}"
+    return None
 
 
 def _parameter(label: str) -> str:

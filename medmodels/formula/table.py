@@ -15,6 +15,7 @@ import pandas as pd
 
 from medmodels.errors import DataError, listing
 from medmodels.formula.values import Factor, Matrix, as_factor, logical
+from medmodels.numerics._scan import largest_size
 from medmodels.numerics.arrays import Floats, Indices, Mask
 
 _EXACT_INTEGERS = 2**53
@@ -40,18 +41,23 @@ class Table:
                 )
             self.names, self.n_rows = data.columns, len(data)
         self._data = data
-        self._known = set(self.names)
+        self._places = {name: place for place, name in enumerate(self.names)}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._known
+        return name in self._places
 
     def __getitem__(self, name: str) -> Floats | Factor | Matrix:
         if name not in self._columns:
-            column = self._data[name]
-            if isinstance(column, pd.DataFrame):
-                raise DataError(f"Several columns are named {name!r}. Rename or drop the others.")
-            self._columns[name] = read_column(column, name)
+            self._columns[name] = read_column(self._fetch(name), name)
         return self._columns[name]
+
+    def _fetch(self, name: str) -> Any:
+        if len(self._places) < len(self.names) and self.names.count(name) > 1:
+            raise DataError(f"Several columns are named {name!r}. Rename or drop the others.")
+        # Boxing columns as Series would take a fifth of a small fit's time.
+        if unboxed := getattr(type(self._data), "_get_column_array", None):
+            return unboxed(self._data, self._places[name])
+        return self._data[name]
 
     @property
     def index(self) -> pd.Index[Any]:
@@ -90,6 +96,8 @@ def _common_length(data: Mapping[str, Any]) -> int:
 def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
     """Any kind of vector as float64 numbers or as a factor."""
     values: Any
+    if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind == "f":
+        return column.astype(np.float64, copy=False)
     if isinstance(column, pd.Series):
         values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     elif isinstance(column, pd.api.extensions.ExtensionArray | np.ndarray):
@@ -116,11 +124,17 @@ def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
             values.codes.astype(np.intp), levels, "ordered" if values.ordered else "typed"
         )
         return _without_blanks(factor)
-    if kind in "fiub" and not (kind in "iu" and _loses_digits(values)):
-        if isinstance(values, np.ndarray):
-            return logical(values) if kind == "b" else values.astype(np.float64, copy=False)
-        numbers: Floats = values.to_numpy(dtype=np.float64, na_value=np.nan)
-        return logical(numbers == 1, np.isnan(numbers)) if kind == "b" else numbers
+    if kind in "fiub":
+        numbers: Floats = (
+            values.astype(np.float64)
+            if isinstance(values, np.ndarray)
+            else values.to_numpy(dtype=np.float64, na_value=np.nan)
+        )
+        if kind == "b":
+            return logical(numbers == 1, np.isnan(numbers))
+        # float64 would merge long identifiers, so those are kept as labels.
+        if kind == "f" or largest_size(numbers) < _EXACT_INTEGERS:
+            return numbers
     try:
         codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError) as error:
@@ -128,16 +142,6 @@ def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
     if kind in "mM":
         return Factor(codes, pd.Index(distinct).astype(str).tolist(), "dates")
     return _read_objects(Factor(codes, distinct.tolist(), "text"))
-
-
-def _loses_digits(integers: Any) -> bool:
-    """Whether float64 would merge distinct values, as it does long identifiers."""
-    if not isinstance(integers, np.ndarray):
-        integers = integers.dropna()
-    return (
-        len(integers) > 0
-        and not -_EXACT_INTEGERS <= integers.min() <= integers.max() <= _EXACT_INTEGERS
-    )
 
 
 def _read_narwhals(series: nw.Series[Any], name: str) -> Floats | Factor | Matrix:

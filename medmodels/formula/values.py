@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from medmodels.errors import FormulaError
+from medmodels.numerics._scan import all_finite
 from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.ranking import rank
 
 if TYPE_CHECKING:
     from medmodels.formula.contrasts import Contrast
@@ -109,7 +110,7 @@ def as_labels(value: Value, what: str) -> Factor:
         return value
     if not isinstance(value, np.ndarray):
         raise FormulaError(f"{what} needs one column of labels.")
-    codes, levels = pd.factorize(value, sort=True)
+    codes, levels = rank(value)
     factor = Factor(codes, levels.tolist())
     if (levels == np.rint(levels)).all():
         return factor
@@ -132,7 +133,7 @@ def unusable_rows(value: Column) -> Mask | None:
     """The rows that are missing or infinite, or None if there are none."""
     if isinstance(value, Factor):
         return value.codes < 0 if value.codes.min(initial=0) < 0 else None
-    bad = [~finite for part in _numeric_parts(value) if not (finite := np.isfinite(part)).all()]
+    bad = [~np.isfinite(part) for part in _numeric_parts(value) if not all_finite(part)]
     return np.asarray(np.logical_or.reduce(bad)) if bad else None
 
 

@@ -39,10 +39,9 @@ def read_visits(frame: Frame) -> Visits | None:
         if not all(type(level) in (int, float) for level in factor.levels):
             return Visits(name, factor.codes, factor.levels, None)
         value = np.array(factor.levels, dtype=np.float64)[factor.codes]
-    ranking = rank_times(numeric(value, name, "time="))
-    times = ranking.distinct
+    codes, times = rank_times(numeric(value, name, "time="))
     labels = times.astype(np.int64) if (times % 1 == 0).all() else times
-    return Visits(name, ranking.codes(), labels, times)
+    return Visits(name, codes, labels, times)
 
 
 def order_rows(

@@ -10,7 +10,7 @@ from libc.math cimport NAN, pow
 from libc.string cimport memcmp, memcpy, memset
 from scipy.linalg.cython_lapack cimport dgesv, dpotrf
 
-from medmodels.numerics._linalg cimport add_scaled, multiply, set_scaled
+from medmodels.numerics._linalg cimport add_scaled, set_product, set_scaled
 
 
 cdef class Inverse:
@@ -132,7 +132,7 @@ cdef class PatternInverse(Inverse):
             dgesv(&size, &size, part, &size, <int*> (part + size * size), inverse, &size, &failed)
             if failed:
                 inverse[0] = NAN
-        multiply(inverse, a, size, q, out)
+        set_product(out, inverse, <double*> a, size, q)
 
     cdef bint load(self, Py_ssize_t row, int size, Py_ssize_t* held, double* part) noexcept nogil:
         """Copy out a cluster's R, unless its pattern is that of the row and size in `held`."""

@@ -90,7 +90,7 @@ cdef class EstimatingEquations(Objective):
         cdef double precision, pearson = 0, size = 0
         cdef int i
         memcpy(eta, &self.offset[row], n * sizeof(double))
-        add_predictor(row_of(self.z, row), n, self.z.shape[1], data_of(self.coef), eta)
+        add_predictor(eta, row_of(self.z, row), n, self.z.shape[1], data_of(self.coef))
         for i in range(n):
             means[i] = mean_at(model.link, eta[i])
         for i in range(n):
@@ -117,7 +117,7 @@ cdef class EstimatingEquations(Objective):
                     self.add_cluster(last, &batch[0, rows * q], &batch[1, rows * q], &work[0])
                     last += 1
                     rows = self.bounds[last] - self.bounds[first]
-                add_product(&batch[0, 0], &batch[1, 0], rows, q, &total[0])
+                add_product(&total[0], &batch[0, 0], &batch[1, 0], rows, q)
                 first = last
         self.products[chunk].flat = total
 

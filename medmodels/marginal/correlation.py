@@ -225,8 +225,8 @@ class Toeplitz(Tabulated):
 
     def _classify(self, panel: Panel) -> tuple[Indices, Callable[[int], str]]:
         times = panel.timed(self.name)
-        lags = rank_times(times[self.upper[1]] - times[self.upper[0]])
-        return lags.codes(), lambda k: f"lag {lags.distinct[k]:g}"
+        classes, lags = rank_times(times[self.upper[1]] - times[self.upper[0]])
+        return classes, lambda k: f"lag {lags[k]:g}"
 
 
 class Fixed(Structure):

@@ -33,10 +33,11 @@ from medmodels.marginal.independent import IndependentFit, fit_independent
 from medmodels.marginal.panel import Panel
 from medmodels.numerics._newton import maximize
 from medmodels.numerics.arrays import Floats
-from medmodels.numerics.families import resolve_family
+from medmodels.numerics.families import Family, resolve_family
 from medmodels.numerics.sandwich import meat, sandwich
 from medmodels.numerics.solution import Solution, Status
 from medmodels.numerics.symmetric import invert
+from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, cluster_warnings, convergence_warnings
 
 _GRAMMAR = Grammar("gee", roles=("time",))
@@ -104,13 +105,29 @@ def gee(
     0.26508 (SE 0.17775), alpha 0.354
     """
     call = Call.of(gee, locals())
-    family, kind = resolve_family(family, link), structure_type(corstr)
+    family = resolve_family(family, link)
     choose("cov_type", cov_type, ("robust", "naive"))
     scale = None if scale is None else positive("scale", scale)
     frame = model_frame(_GRAMMAR, formula, data, call.options)
+    with own_threads(*frame.x.shape):
+        return _fit(
+            call, frame, family, corstr, cov_type, scale, flag("df_correction", df_correction)
+        )
+
+
+def _fit(
+    call: Call,
+    frame: Frame,
+    family: Family,
+    corstr: Any,
+    cov_type: str,
+    scale: float | None,
+    df_correction: bool,
+) -> GEEResults:
+    kind = structure_type(corstr)
     if not frame.subject:
         raise FormulaError(f"gee needs the clusters: write {frame.formula.text} | subject.")
-    if kind.needs_time and time is None:
+    if kind.needs_time and "time" not in frame.roles:
         raise DataError(
             f"The {kind.name} working correlation depends on which visit each row is. Name the "
             "column of visit times, as in time='visit'."
@@ -118,13 +135,13 @@ def gee(
     visits = read_visits(frame)
     response = read_response(frame, family)
     order = order_rows(frame, frame.subject, visits if kind.needs_time else None, kind.by_pattern)
-    start, warnings = fit_independent(frame, family, response, order)
+    start, warnings = fit_independent(frame, family, response, order, rough=True)
     if not start.z.size:
         cause = str(warnings[-1]) if start.divergence else "The formula has no terms."
         raise DataError(f"There is no coefficient to estimate. {cause}")
     warnings += cluster_warnings(frame, frame.subject, start.basis.rank)
 
-    lost_df = start.z.shape[1] * flag("df_correction", df_correction)
+    lost_df = start.z.shape[1] * df_correction
     panel = _panel(frame, visits, response, start, lost_df)
     if panel.largest == 1 and kind is not Structure:
         kind = Structure
@@ -194,7 +211,7 @@ def _panel(
 def _solve(
     start: IndependentFit, panel: Panel, structure: Structure, scale: float | None, n_rows: float
 ) -> tuple[EstimatingEquations, Solution]:
-    mean_weight = float(start.outcome.weights.sum()) / n_rows
+    mean_weight = start.outcome.total_weight / n_rows
 
     def update(residuals: Floats, pearson: float) -> None:
         variance = scale or pearson / (n_rows - panel.lost_df)

@@ -15,6 +15,7 @@ from medmodels.marginal.robust import resolve_cov_type, robust_cov
 from medmodels.numerics._families import Variance
 from medmodels.numerics.families import FAMILIES, Family, resolve_family
 from medmodels.numerics.symmetric import invert
+from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, cluster_warnings, convergence_warnings
 
 R = TypeVar("R", bound=GLMResults)
@@ -131,6 +132,13 @@ def glm(
 
 def _fit(call: Call, family: Family, results: type[R], clustered_default: str) -> R:
     frame = model_frame(Grammar(call.fitter.__name__), call.formula, call.data, call.options)
+    with own_threads(*frame.x.shape):
+        return _fit_frame(call, frame, family, results, clustered_default)
+
+
+def _fit_frame(
+    call: Call, frame: Frame, family: Family, results: type[R], clustered_default: str
+) -> R:
     cov_type = resolve_cov_type(frame, call.options["cov_type"], clustered_default)
     response = read_response(frame, family)
     fit, warnings = fit_independent(frame, family, response, np.arange(frame.rows.n_used))

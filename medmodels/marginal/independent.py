@@ -9,7 +9,7 @@ import numpy as np
 from medmodels.errors import DataError, ModelWarning
 from medmodels.formula import Frame, Response
 from medmodels.numerics._families import Variance, inverse_link
-from medmodels.numerics._linalg import linear_predictor
+from medmodels.numerics._products import linear_predictor
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.basis import Basis, working_matrix
 from medmodels.numerics.estimate import Divergence, Estimate
@@ -42,7 +42,7 @@ class IndependentFit:
 
 
 def fit_rows(
-    x: Floats, intercept: bool, family: Family, outcome: Outcome, rows: Indices
+    x: Floats, intercept: bool, family: Family, outcome: Outcome, rows: Indices, rough: bool = False
 ) -> IndependentFit:
     """Fit `rows` in the order given.
 
@@ -53,7 +53,9 @@ def fit_rows(
     def fit_to(rows: Indices) -> IndependentFit:
         z, basis = working_matrix(x, rows, intercept=intercept)
         own = outcome.take(rows)
-        return IndependentFit(rows, z, own, basis, basis.transform, fit_scoring(family, z, own))
+        return IndependentFit(
+            rows, z, own, basis, basis.transform, fit_scoring(family, z, own, rough)
+        )
 
     fit = fit_to(rows)
     if family.link in ("identity", "sqrt"):  # these reach an edge at finite coefficients
@@ -77,10 +79,10 @@ def fit_rows(
 
 
 def fit_independent(
-    frame: Frame, family: Family, response: Response, rows: Indices
+    frame: Frame, family: Family, response: Response, rows: Indices, rough: bool = False
 ) -> tuple[IndependentFit, list[ModelWarning]]:
     """Fit a frame, and word what the user must know of the fit."""
-    fit = fit_rows(frame.x, frame.design.intercept, family, response.outcome, rows)
+    fit = fit_rows(frame.x, frame.design.intercept, family, response.outcome, rows, rough)
     warnings = alias_warnings(frame, fit.basis)
     if fit.divergence:
         lost = np.setdiff1d(rows, fit.rows)

@@ -8,7 +8,7 @@ from medmodels.errors import DataError, choose
 from medmodels.formula import Frame
 from medmodels.marginal.independent import IndependentFit
 from medmodels.numerics._families import pearson_residuals
-from medmodels.numerics._linalg import cross_product
+from medmodels.numerics._products import cross_product
 from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.sandwich import meat, sandwich
@@ -63,4 +63,4 @@ def robust_cov(
                 "coefficient (leverage 1). Merge levels that have one row."
             )
         squares /= (1 - leverage) ** (1 if cov_type == "HC2" else 2)
-    return sandwich(bread, cross_product(fit.z, squares)[0])
+    return sandwich(bread, cross_product(fit.z, squares))

@@ -19,6 +19,11 @@ def inverse_link(family, const double[::1] eta):
     return result[0], result[1]
 
 
+def variance_of(family, double mu):
+    """Return the variance function at one mean."""
+    return variance_at(model_of(family), Mean(mu, 1 - mu, 1))
+
+
 def pearson_residuals(family, const double[::1] y, const double[::1] eta):
     """Return (y - mu) / sqrt(V(mu)), and the slope of the mean over sqrt(V(mu))."""
     cdef Model model = model_of(family)

@@ -17,8 +17,9 @@ from libc.string cimport memcpy
 from medmodels.numerics._families cimport (
     Mean, Model, deviance_at, mean_at, model_of, observed_share, residual_at, variance_at
 )
-from medmodels.numerics._linalg cimport BLOCK, CrossProduct, add_predictor, data_of, row_of
+from medmodels.numerics._linalg cimport BLOCK, data_of
 from medmodels.numerics._newton cimport Objective
+from medmodels.numerics._products cimport CrossProduct
 
 
 cdef class QuasiLikelihood(Objective):
@@ -26,14 +27,13 @@ cdef class QuasiLikelihood(Objective):
     cdef public bint observed
     cdef Model model
     cdef CrossProduct products
-    cdef const double[:, ::1] z
     cdef const double[::1] y, weights, offset, coef, start
     cdef double[:, ::1] totals
 
     def __init__(self, family, z, y, weights, offset):
         Objective.__init__(self, z.shape[1], is_hessian=family.is_canonical)
         self.model = model_of(family)
-        self.z, self.y, self.weights, self.offset = z, y, weights, offset
+        self.y, self.weights, self.offset = y, weights, offset
         self.products = CrossProduct(z)
         self.totals = np.empty((self.products.n_chunks, 3))
 
@@ -58,7 +58,7 @@ cdef class QuasiLikelihood(Objective):
         return 0
 
     def _add_chunk(self, Py_ssize_t chunk):
-        cdef Py_ssize_t row = self.products.bounds[chunk], stop = self.products.bounds[chunk + 1]
+        cdef Py_ssize_t row = self.products.start(chunk), stop = self.products.start(chunk + 1)
         cdef bint starting = self.start is not None
         with nogil:
             self.products.clear(chunk)
@@ -80,7 +80,7 @@ cdef class QuasiLikelihood(Objective):
 
         memcpy(eta, &self.start[row] if starting else &self.offset[row], n * sizeof(double))
         if not starting:
-            add_predictor(row_of(self.z, row), n, self.z.shape[1], data_of(self.coef), eta)
+            self.products.predict(eta, row, n, data_of(self.coef))
         # Short loops with one library call each let the processor overlap the rows.
         for i in range(n):
             means[i] = mean_at(model.link, eta[i])

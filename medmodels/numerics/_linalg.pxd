@@ -1,4 +1,8 @@
+# Products of blocks of rows, on SciPy's BLAS. A working matrix Z is n by p and row-major, which
+# BLAS reads as its p by n transpose.
+
 cimport cython
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk
 
 cdef enum:
     BLOCK = 256  # rows handled at a time, so that each step finds them in cache
@@ -15,6 +19,12 @@ cdef inline double* data_of(const double[::1] vector) noexcept nogil:
     return <double*> &vector[0]
 
 
+cdef inline Py_ssize_t chunk_start(
+    Py_ssize_t chunk, Py_ssize_t n_chunks, Py_ssize_t n_rows
+) noexcept nogil:
+    return chunk * n_rows // n_chunks
+
+
 cdef inline void add_scaled(double* y, double a, const double* x, Py_ssize_t n) noexcept nogil:
     """y += a x, for vectors too short to be worth a call to BLAS."""
     cdef Py_ssize_t j
@@ -29,29 +39,34 @@ cdef inline void set_scaled(double* y, double a, const double* x, Py_ssize_t n) 
         y[j] = a * x[j]
 
 
-cdef void add_predictor(
-    const double* z, int n, int p, const double* coef, double* out
-) noexcept nogil
-cdef void add_product(
-    const double* a, const double* b, Py_ssize_t n, int p, double* out
-) noexcept nogil
-cdef void multiply(const double* a, const double* b, int m, int p, double* out) noexcept nogil
+cdef inline void add_predictor(double* out, double* z, int n, int p, double* coef) noexcept nogil:
+    """out += Z coef."""
+    cdef double one = 1
+    cdef int stride = 1
+    if p:
+        dgemv("T", &p, &n, &one, z, &p, coef, &stride, &one, out, &stride)
 
 
-cdef class CrossProduct:
-    cdef readonly Py_ssize_t n_chunks
-    cdef const Py_ssize_t[::1] bounds
-    cdef const double[:, ::1] z
-    cdef const double[::1] weights, response
-    cdef double[:, ::1] grams, sums, scaled
+cdef inline void add_sums(double* out, double* z, int n, int p, double* weights) noexcept nogil:
+    """out += Z' weights."""
+    cdef double one = 1
+    cdef int stride = 1
+    dgemv("N", &p, &n, &one, z, &p, weights, &stride, &one, out, &stride)
 
-    cdef void clear(self, Py_ssize_t chunk) noexcept nogil
-    cdef void add(
-        self, Py_ssize_t chunk, Py_ssize_t start, int n, const double* weights,
-        const double* response,
-    ) noexcept nogil
-    cdef void total(self, double[:, ::1] gram, double[::1] sums) noexcept nogil
-    cdef int compute(
-        self, const double[::1] weights, const double[::1] response, double[:, ::1] gram,
-        double[::1] sums,
-    ) except -1
+
+cdef inline void add_square(double* out, double* z, int n, int p) noexcept nogil:
+    """out += Z'Z, in the upper triangle."""
+    cdef double one = 1
+    dsyrk("L", "N", &p, &n, &one, z, &p, &one, out, &p)
+
+
+cdef inline void add_product(double* out, double* a, double* b, int n, int p) noexcept nogil:
+    """out += A'B, for A and B of n by p."""
+    cdef double one = 1
+    dgemm("N", "T", &p, &p, &n, &one, b, &p, a, &p, &one, out, &p)
+
+
+cdef inline void set_product(double* out, double* a, double* b, int m, int p) noexcept nogil:
+    """out = A B, for A of m by m and B of m by p."""
+    cdef double one = 1, zero = 0
+    dgemm("N", "N", &p, &m, &m, &one, b, &p, a, &m, &zero, out, &p)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from medmodels.numerics.threads import run_chunks, split_rows
+from medmodels.numerics.threads import count_chunks, run_chunks
 
-from libc.string cimport memset
+from medmodels.numerics._linalg cimport BLOCK, add_scaled, chunk_start, row_of
 
-from medmodels.numerics._linalg cimport add_scaled, row_of
+cdef enum:
+    STREAMS = 16  # columns read side by side; a processor cannot follow many more
 
 
 def group_order(const Py_ssize_t[::1] codes, Py_ssize_t n_groups):
@@ -33,42 +34,60 @@ def group_order(const Py_ssize_t[::1] codes, Py_ssize_t n_groups):
     return result, counts[: n_groups + 1]
 
 
-def gather_rows(const double[::1, :] x, const Py_ssize_t[::1] rows):
-    """Return the distinct `rows` of a column-major matrix, row-major."""
-    cdef Py_ssize_t k, p = x.shape[1]
-    result = np.empty((rows.shape[0], p))
+def gather_rows(const double[::1, :] x, const Py_ssize_t[::1] rows, const double[::1] centre):
+    """Return the distinct `rows` of a column-major matrix, less `centre` and row-major."""
+    cdef Py_ssize_t k, n = x.shape[0], n_chunks = count_chunks(n, x.shape[1])
+    result = np.empty((rows.shape[0], x.shape[1]))
     cdef double[:, ::1] z = result
     # Reading in order and writing at random misses the cache once a row, not once a value.
-    cdef Py_ssize_t[::1] target = np.full(x.shape[0], -1, dtype=np.intp)
+    cdef Py_ssize_t[::1] target = np.empty(n, dtype=np.intp)
+    target[:] = -1
     for k in range(rows.shape[0]):
         target[rows[k]] = k
-    cdef const Py_ssize_t[::1] bounds = split_rows(x.shape[0], p)
 
     def copy(Py_ssize_t chunk):
+        cdef Py_ssize_t start = chunk_start(chunk, n_chunks, n)
         with nogil:
-            scatter(x, target, bounds[chunk], bounds[chunk + 1], z)
+            scatter(x, target, centre, start, chunk_start(chunk + 1, n_chunks, n), z)
 
-    run_chunks(copy, bounds.shape[0] - 1)
+    run_chunks(copy, n_chunks)
     return result
 
 
 cdef void scatter(
-    const double[::1, :] x, const Py_ssize_t[::1] target, Py_ssize_t start, Py_ssize_t stop,
-    double[:, ::1] z,
+    const double[::1, :] x, const Py_ssize_t[::1] target, const double[::1] centre,
+    Py_ssize_t start, Py_ssize_t stop, double[:, ::1] z,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(start, stop):
-        if target[i] >= 0:
-            for j in range(x.shape[1]):
-                z[target[i], j] = x[i, j]
+    cdef Py_ssize_t i, j, first, p = x.shape[1]
+    while start < stop:
+        first = 0
+        while first < p:
+            for i in range(start, min(start + BLOCK, stop)):
+                if target[i] >= 0:
+                    for j in range(first, min(first + STREAMS, p)):
+                        z[target[i], j] = x[i, j] - centre[j]
+            first += STREAMS
+        start += BLOCK
 
 
-def centre_blocks(double[:, ::1] z, const Py_ssize_t[::1] bounds, Py_ssize_t skip):
-    """Subtract from each block of rows its column means, except in the first `skip` columns.
+def rough_centre(const double[::1, :] x, const Py_ssize_t[::1] rows):
+    """Column means over a sample of `rows`, or zero where most values are, to keep the zeros."""
+    cdef Py_ssize_t j, k, zeros, stride = rows.shape[0] // 256 + 1, n = rows.shape[0] // stride
+    result = np.zeros(x.shape[1])
+    cdef double[::1] centre = result
+    cdef double total
+    for j in range(x.shape[1]):
+        total, zeros = 0, 0
+        for k in range(n):
+            total += x[rows[k * stride], j]
+            zeros += x[rows[k * stride], j] == 0
+        centre[j] = total / n if 2 * zeros < n else 0
+    return result
 
-    Returns the means, one row a block.
-    """
-    cdef Py_ssize_t block, i, j, p = z.shape[1]
+
+def centre_blocks(double[:, ::1] z, const Py_ssize_t[::1] bounds):
+    """Subtract from each block of rows its column means, and return them, one row a block."""
+    cdef Py_ssize_t block, i, p = z.shape[1]
     result = np.zeros((bounds.shape[0] - 1, p))
     cdef double[:, ::1] means = result
     cdef double* mean
@@ -77,9 +96,8 @@ def centre_blocks(double[:, ::1] z, const Py_ssize_t[::1] bounds, Py_ssize_t ski
             mean = row_of(means, block)
             for i in range(bounds[block], bounds[block + 1]):
                 add_scaled(mean, 1, row_of(z, i), p)
-            for j in range(p):
-                mean[j] /= bounds[block + 1] - bounds[block]
-            memset(mean, 0, skip * sizeof(double))
+            for i in range(p):
+                mean[i] /= bounds[block + 1] - bounds[block]
             for i in range(bounds[block], bounds[block + 1]):
                 add_scaled(row_of(z, i), -1, mean, p)
     return result

@@ -10,11 +10,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
 from medmodels.errors import DataError
-from medmodels.numerics._linalg import cross_product
-from medmodels.numerics._rows import centre_blocks, gather_rows
+from medmodels.numerics._products import cross_product
+from medmodels.numerics._rows import centre_blocks, gather_rows, rough_centre
+from medmodels.numerics._screen import screen_columns
 from medmodels.numerics.arrays import Floats, Indices, Mask
 
 _QR_ROWS = 20_000
@@ -57,30 +58,23 @@ def working_matrix(
     With `intercept`, the first column is ones and absorbs the means of the others. With `blocks`,
     the bounds of runs of rows, the model itself absorbs a constant in each.
     """
-    n, p = len(rows), x.shape[1]
-    z = gather_rows(x, rows)
-    bounds = np.array([0, n]) if blocks is None else blocks
-    centred = intercept or blocks is not None
-    means = centre_blocks(z, bounds, intercept) if centred else np.zeros((1, p))
-    gram, _ = cross_product(z)
-    squares = gram.diagonal()
-    raw_squares = squares + (bounds[1:] - bounds[:-1]) @ means**2
-    if not np.isfinite(raw_squares).all():
-        raise DataError("A column of the design has values too large to square. Rescale it.")
-    # R's tolerance of 1e-7 on the raw norm, relaxed for a column that is merely far from zero.
-    negligible = np.maximum(np.minimum(1e-14 * raw_squares, 1e-10 * squares), 1e-24 * raw_squares)
-
-    factor, failed = lapack.dpotrf(gram) if p else (gram, 0)
-    if failed or (factor.diagonal() ** 2 <= np.maximum(1e-5 * squares, negligible)).any():
-        aliased, transform, null_space = _rotation(z, np.sqrt(negligible))
+    p = x.shape[1]
+    centre = rough_centre(x, rows) if intercept else np.zeros(p)
+    centre[:intercept] = 0
+    z = gather_rows(x, rows, centre)
+    means = centre[None] if blocks is None else centre_blocks(z, blocks)
+    bounds = np.array([0, len(rows)]) if blocks is None else blocks
+    is_clear, negligible, spread = screen_columns(cross_product(z), means, bounds)
+    if is_clear:
+        aliased, transform, null_space = np.zeros(p, dtype=bool), np.eye(p), np.empty((p, 0))
+    elif np.isfinite(spread).all():
+        aliased, transform, null_space = _rotation(z, negligible)
         z = z @ transform
     else:
-        aliased, transform, null_space = np.zeros(p, dtype=bool), np.eye(p), np.empty((p, 0))
+        raise DataError("A column of the design has values too large to square. Rescale it.")
     if intercept:
-        transform[0] -= means[0] @ transform
-        null_space[0] -= means[0] @ null_space
-    spread = np.sqrt(np.where(squares > negligible, squares, raw_squares) / n)
-    spread[spread == 0] = 1
+        transform[0] -= centre @ transform
+        null_space[0] -= centre @ null_space
     return z, Basis(transform, aliased, without_noise(null_space, spread), means, spread)
 
 

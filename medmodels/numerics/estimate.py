@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from medmodels.numerics._linalg import linear_predictor
+from medmodels.numerics._products import linear_predictor
 from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.basis import Basis
 

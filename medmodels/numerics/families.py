@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class Family:
     def is_canonical(self) -> bool:
         return _CANONICAL_LINKS.get(self.variance) == self.link
 
-    @property
+    @cached_property
     def link_code(self) -> Link:
         return Link[self.link.upper()]
 

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma, zeta
 
 from medmodels.errors import DataError
-from medmodels.numerics._families import Variance, inverse_link, pearson_residuals
+from medmodels.numerics._families import Variance, inverse_link, variance_of
 from medmodels.numerics._irls import QuasiLikelihood
 from medmodels.numerics._newton import maximize
-from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics._scan import all_finite
+from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.families import FAMILIES, Family
 from medmodels.numerics.solution import Solution, Status
 from medmodels.numerics.symmetric import solve
 
 _TOLERANCE = 1e-15  # on the squared step in standard errors
+_ROUGH_TOLERANCE = 1e-6
 _MAX_ITERATIONS = 200
 _MAX_THETA = 1e7  # beyond it the likelihood cannot be told from the Poisson one
 
@@ -30,12 +33,16 @@ class Outcome:
     weights: Floats
     offset: Floats
 
-    def take(self, rows: Indices | Mask) -> Outcome:
-        return Outcome(self.y[rows], self.weights[rows], self.offset[rows])
+    def take(self, rows: Indices) -> Outcome:
+        return Outcome(self.y.take(rows), self.weights.take(rows), self.offset.take(rows))
 
-    @property
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
     def mean(self) -> float:
-        return float((self.weights * self.y).sum() / self.weights.sum())
+        return float(np.einsum("i,i", self.weights, self.y)) / self.total_weight
 
 
 class Scoring(NamedTuple):
@@ -50,30 +57,27 @@ class Scoring(NamedTuple):
     theta_se: float | None = None
 
 
-def fit_scoring(family: Family, z: Floats, outcome: Outcome) -> Scoring:
-    """Maximise the quasi-likelihood over the coefficients of `z`, and over theta if it is open."""
+def fit_scoring(family: Family, z: Floats, outcome: Outcome, rough: bool = False) -> Scoring:
+    """Maximise the quasi-likelihood over the coefficients of `z`, and over theta if it is open.
+
+    A `rough` fit is a start for another. It still goes far enough to show separation.
+    """
     if family.variance == Variance.NEGATIVE_BINOMIAL and family.theta is None:
         return _fit_negative_binomial(family, z, outcome)
-    return _fit(family, z, outcome, start=None)
+    return _fit(family, z, outcome, None, rough)
 
 
-def _unit(family: Family, outcome: Outcome) -> float:
-    """A scale against which to judge a step: that of the mean alone, or 1 if that is known."""
-    eta = np.full(len(outcome.y), family.apply_link(np.array([outcome.mean]))[0])
-    if family.has_unit_scale or not np.isfinite(eta[0]):
-        return float(outcome.weights.sum()) / len(eta)
-    residuals, _ = pearson_residuals(family, outcome.y, eta)
-    return float((outcome.weights * residuals**2).sum()) / len(eta)
-
-
-def _fit(family: Family, z: Floats, outcome: Outcome, start: Floats | None) -> Scoring:
+def _fit(
+    family: Family, z: Floats, outcome: Outcome, start: Floats | None, rough: bool = False
+) -> Scoring:
     objective = QuasiLikelihood(family, z, outcome.y, outcome.weights, outcome.offset)
     objective.observed = not family.is_canonical
     if start is None:
         start = _start(objective, family, z, outcome)
     else:
         objective.evaluate(start)
-    solution = maximize(objective, start, _TOLERANCE * _unit(family, outcome), _MAX_ITERATIONS)
+    tolerance = (_ROUGH_TOLERANCE if rough else _TOLERANCE) * _unit(family, outcome)
+    solution = maximize(objective, start, tolerance, _MAX_ITERATIONS)
     if objective.observed:  # standard errors come from the expected information, as in R
         objective.observed = False
         objective.evaluate(solution.coef)
@@ -83,12 +87,22 @@ def _fit(family: Family, z: Floats, outcome: Outcome, start: Floats | None) -> S
     )
 
 
+def _unit(family: Family, outcome: Outcome) -> float:
+    """A scale against which to judge a step: that of the mean alone, or 1 if that is known."""
+    n = len(outcome.y)
+    if family.has_unit_scale:
+        return outcome.total_weight / n
+    variance = variance_of(family, outcome.mean)
+    spread = float((outcome.weights * (outcome.y - outcome.mean) ** 2).sum())
+    return spread / variance / n if variance > 0 else 0.0
+
+
 def _start(objective: QuasiLikelihood, family: Family, z: Floats, outcome: Outcome) -> Floats:
     """Evaluate the objective at valid starting coefficients, and return them."""
     mean = outcome.mean
     level = family.apply_link(np.array([mean]))[0]
     eta = family.apply_link((outcome.y + mean) / 2)
-    if not np.isfinite(eta).all():
+    if not all_finite(eta):
         eta = np.where(np.isfinite(eta), eta, level)
     objective.evaluate_start(eta)
     start = solve(objective.information, objective.gradient)

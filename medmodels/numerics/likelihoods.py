@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import betaln, gammaln, xlogy
 
 from medmodels.numerics._families import Variance
+from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family
 
@@ -34,7 +35,7 @@ def log_likelihood(
         constant = shape * np.log(shape) - shape - gammaln(shape) - 0.5
         return float(n * constant - (total * np.log(y)).sum())
     if family.name == "binomial":
-        if (trials == 1).all() and (y * (1 - y) == 0).all():
+        if all_among(y, 0, 1):
             return -deviance / 2
         ways = -np.log1p(trials) - betaln(trials * y + 1, trials * (1 - y) + 1)
         saturated = ways / trials + _saturated_quasi(family, y)

@@ -2,57 +2,44 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
+from medmodels.numerics._ranks import rank_in_order, rank_whole_numbers
+from medmodels.numerics._scan import all_finite
 from medmodels.numerics.arrays import Floats, Indices
 
-TIME_TOLERANCE = float(np.sqrt(np.finfo(float).eps))
+_TIME_TOLERANCE = float(np.sqrt(np.finfo(float).eps))
 
 
-class Ranking(NamedTuple):
-    """Values in rising order: ``values[order]`` is ``distinct[ranks]``."""
-
-    order: Indices
-    ranks: Indices
-    distinct: Floats
-
-    def codes(self) -> Indices:
-        """The rank of each value, in the order in which they came."""
-        codes = np.empty_like(self.ranks)
-        codes[self.order] = self.ranks
-        return codes
-
-
-def rank(values: Floats) -> Ranking:
-    """Rank finite values; equal values share a rank."""
+def rank(values: Floats) -> tuple[Indices, Floats]:
+    """The distinct values in rising order, after each value's place among them (-1 for NaN)."""
+    if (ranked := rank_whole_numbers(values)) is not None:
+        return ranked
     order, ordered = _sort(values)
-    is_new = np.empty(len(values), dtype=bool)
-    is_new[0] = True
-    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
-    ranks = is_new.cumsum(dtype=np.intp)
-    ranks -= 1
-    return Ranking(order, ranks, ordered[is_new])
+    ranks, count = rank_in_order(ordered, order)
+    return ranks, ordered[:count]
 
 
-def rank_times(times: Floats) -> Ranking:
-    """Rank times, merging those that differ by less than a tolerance relative to a typical time.
-
-    The typical time is a median, which a long tail cannot inflate. Whole numbers carry no
-    rounding error and are never merged.
-    """
-    ranking = order, ranks, distinct = rank(times)
-    typical = max(abs(distinct[len(distinct) // 2]), abs(distinct[len(distinct) // 4]))
-    apart = distinct[1:] - distinct[:-1] > TIME_TOLERANCE * typical
-    if apart.all() or (distinct == np.rint(distinct)).all():
-        return ranking
+def rank_times(times: Floats) -> tuple[Indices, Floats]:
+    """As `rank` for finite times, merging those that differ by no more than `time_tolerance`."""
+    if (ranked := rank_whole_numbers(times)) is not None:
+        return ranked
+    ranks, distinct = rank(times)
+    apart = distinct[1:] - distinct[:-1] > time_tolerance(distinct)
+    if apart.all() or (distinct == np.rint(distinct)).all():  # whole numbers are not rounded
+        return ranks, distinct
     is_new = np.concatenate(([True], apart))
-    return Ranking(order, (is_new.cumsum(dtype=np.intp) - 1)[ranks], distinct[is_new])
+    return (is_new.cumsum(dtype=np.intp) - 1)[ranks], distinct[is_new]
+
+
+def time_tolerance(ordered: Floats) -> float:
+    """A tolerance relative to a typical time: a median, which a long tail cannot inflate."""
+    middle, lower = ordered[len(ordered) // 2], ordered[len(ordered) // 4]
+    return _TIME_TOLERANCE * float(max(abs(middle), abs(lower)))
 
 
 def _sort(values: Floats) -> tuple[Indices, Floats]:
-    if len(values) < 2000:
+    if len(values) < 2000 or not all_finite(values):
         order = values.argsort()
         return order, values[order]
     # Sorting is much faster than arg-sorting, so carry each position in a value's last bits.
@@ -61,7 +48,7 @@ def _sort(values: Floats) -> tuple[Indices, Floats]:
     keys |= np.arange(len(values))
     keys.view(np.float64).sort()
     keys &= position_bits
-    ordered = values[keys]
+    ordered = values.take(keys)
     if (ordered[1:] < ordered[:-1]).any():
         # Only near neighbours are out of place, and a merge sort mends that in one pass.
         mended = ordered.argsort(kind="stable")

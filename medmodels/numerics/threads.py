@@ -7,48 +7,90 @@ same to the last bit on any number of cores.
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import cached_property
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from medmodels.numerics.arrays import Indices
 
 _MAX_CHUNKS = 8
-_CHUNK_WORK = 2_000_000  # about half a millisecond, several times the cost of starting a thread
-WIDE = 128  # past this many columns BLAS runs its own threads
+_CHUNK_WORK = 4_000_000  # about half a millisecond, several times the cost of starting a thread
 
 
-def split_rows(n_rows: int, n_columns: int) -> Indices:
-    """The bounds of the chunks for one pass over a matrix."""
-    work = n_rows * (n_columns + 10) ** 2 // 4
-    chunks = 1 if n_columns > WIDE else min(max(work // _CHUNK_WORK, 1), _MAX_CHUNKS)
-    chunks = 1 << (chunks.bit_length() - 1)  # a power of two shares out evenly
-    return np.arange(chunks + 1) * n_rows // chunks
+def count_chunks(n_rows: int, n_columns: int) -> int:
+    """The number of chunks for one pass over a matrix: a power of two, to share out evenly."""
+    wanted = n_rows * (n_columns + 10) ** 2 // _CHUNK_WORK
+    if wanted < 2:
+        return 1
+    affordable = n_rows // (4 * n_columns + 1)  # each chunk has its own p by p sums
+    return 1 << (max(min(wanted, affordable, _MAX_CHUNKS), 1).bit_length() - 1)
 
 
 def split_groups(bounds: Indices, n_columns: int) -> Indices:
     """The bounds, counted in groups, of chunks that keep each group of rows whole."""
-    cuts = bounds.searchsorted(split_rows(int(bounds[-1]), n_columns))
-    return np.unique(cuts) if len(cuts) > 2 else cuts
+    n_rows = int(bounds[-1])
+    if (chunks := count_chunks(n_rows, n_columns)) == 1:
+        return np.array([0, len(bounds) - 1])
+    return np.unique(bounds.searchsorted(np.arange(chunks + 1) * n_rows // chunks))
 
 
 def run_chunks(kernel: Callable[[int], object], n_chunks: int) -> None:
     """Call `kernel` on each chunk number, side by side where there are cores for it."""
+    if n_chunks == 1:
+        kernel(0)
+        return
     chunks = iter(range(n_chunks))
 
     def work() -> None:
         for chunk in chunks:
             kernel(chunk)
 
-    n_helpers = min(n_chunks, _cores()) - 1 if n_chunks > 1 else 0
-    if not n_helpers:
-        return work()
-    with ThreadPoolExecutor(n_helpers) as pool:
-        helpers = [pool.submit(work) for _ in range(n_helpers)]
+    with _SERIAL_BLAS, ThreadPoolExecutor(n_chunks) as pool:
+        helpers = [pool.submit(work) for _ in range(min(n_chunks, _cores()) - 1)]
         work()
         for helper in helpers:
             helper.result()
+
+
+def own_threads(n_rows: int, n_columns: int) -> AbstractContextManager[None]:
+    """A context for work on a matrix. If that will be threaded, BLAS runs no threads of its own.
+
+    Once woken, even by a small product, BLAS's threads spin on the cores that ours need.
+    """
+    return _SERIAL_BLAS if count_chunks(n_rows, n_columns) > 1 else nullcontext()
+
+
+class _SerialBlas(AbstractContextManager[None]):
+    """The limit is the whole process's, so the first user sets it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit = ExitStack()
+
+    @cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
 
 
 def _cores() -> int:

@@ -14,6 +14,7 @@ from medmodels.errors import DataError, ModelWarning, checked_options, choose, f
 from medmodels.formula import Frame, NewRows, update_formula
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.estimate import Estimate
+from medmodels.numerics.threads import own_threads
 from medmodels.results.call import Call
 from medmodels.results.plots import forest_plot
 from medmodels.results.profile import profile_limits
@@ -380,8 +381,11 @@ class Results(ABC):
             rows += f"; {self.nobs} observations with frequency weights"
         setup = [("Call", self._call.text(self.formula)), ("Rows", rows), *self._setup()]
         notes = [f"Warning: {warning}" for warning in self.warnings]
-        table = coefficient_table(frame.design, self._estimate, self._reference, self._ratio, alpha)
-        return Summary(self._title, setup, table, self._statistics(), notes)
+        with own_threads(*frame.x.shape):
+            table = coefficient_table(
+                frame.design, self._estimate, self._reference, self._ratio, alpha
+            )
+            return Summary(self._title, setup, table, self._statistics(), notes)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._call.text(self.formula)}, {self.nobs} observations>"

@@ -1,6 +1,6 @@
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.survival.risk_sets import RiskSets
 
-def count_pairs(
+def concordance(
     sets: RiskSets, ranks: Indices, n_ranks: int, weights: Floats
-) -> tuple[Floats, Floats]: ...
+) -> tuple[float, Floats]: ...

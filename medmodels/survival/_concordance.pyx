@@ -64,19 +64,31 @@ cdef inline double balance(Tally* tally, Py_ssize_t rank) noexcept nogil:
     return result
 
 
-def count_pairs(sets, const Py_ssize_t[::1] ranks, Py_ssize_t n_ranks, const double[::1] weights):
-    """For each row, its partners' weight: the concordant less the discordant, and all of it."""
-    counts = np.zeros((2, 2, ranks.shape[0]))
+def concordance(sets, const Py_ssize_t[::1] ranks, Py_ssize_t n_ranks, const double[::1] weights):
+    """Harrell's C, and a column of each row's weight times the derivative of C in that weight."""
+    cdef Py_ssize_t i, n = ranks.shape[0]
+    cdef double net = 0, pairs = 0, somers
+    # For each side and row, its partners' weight: the concordant less the discordant, and all.
+    cdef double[:, :, ::1] counts = np.zeros((2, 2, n))
 
     def count(Py_ssize_t side):
         count_side(side, sets, ranks, n_ranks, weights, counts[side, 0], counts[side, 1])
 
-    if ranks.shape[0] > 20_000:
+    if n > 20_000:
         run_chunks(count, 2)
     else:
         count(0), count(1)
-    counts[0] += counts[1]
-    return counts[0, 0], counts[0, 1]
+    for i in range(n):
+        net += weights[i] * counts[1, 0, i]
+        pairs += weights[i] * counts[1, 1, i]
+    somers = net / pairs
+    result = np.empty((n, 1))
+    cdef double[:, ::1] influence = result
+    for i in range(n):
+        influence[i, 0] = weights[i] / (2 * pairs) * (
+            counts[0, 0, i] + counts[1, 0, i] - somers * (counts[0, 1, i] + counts[1, 1, i])
+        )
+    return (1 + somers) / 2, result
 
 
 cdef int count_side(

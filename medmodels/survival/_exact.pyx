@@ -47,7 +47,7 @@ cdef class ExactLikelihood(Objective):
         self.gradient[:] = self.information[:] = 0
         with nogil:
             memcpy(&self.eta[0], &self.offset[0], n * sizeof(double))
-            add_predictor(row_of(self.z, 0), n, self.p, data_of(coef), &self.eta[0])
+            add_predictor(&self.eta[0], row_of(self.z, 0), n, self.p, data_of(coef))
             for run in range(self.depths.shape[0]):
                 self.add_run(self.runs[run], self.runs[run + 1], self.depths[run])
         return 0

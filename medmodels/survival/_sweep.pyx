@@ -15,15 +15,16 @@ largest eta as their origin. Z is n by p, row-major and in the order of the swee
 
 import numpy as np
 
-from medmodels.numerics.threads import run_chunks, split_groups, split_rows
+from medmodels.numerics.threads import count_chunks, run_chunks, split_groups
 
 from libc.math cimport exp, log, sqrt
 from libc.string cimport memcpy, memset
 
 from medmodels.numerics._linalg cimport (
-    BLOCK, CrossProduct, add_predictor, add_scaled, data_of, row_of, set_scaled
+    BLOCK, add_predictor, add_scaled, chunk_start, data_of, row_of, set_scaled
 )
 from medmodels.numerics._newton cimport Objective
+from medmodels.numerics._products cimport CrossProduct
 
 cdef double WINDOW = 1e4  # how far S0 may range between fresh starts
 cdef double NEGLIGIBLE = -80  # a log risk that adds nothing to a sum of risks near 1
@@ -77,20 +78,21 @@ cdef class Sweep:
     cdef readonly object expected, log_hazard, means, scores
     cdef const double[:, ::1] z
     cdef const double[::1] weights, offset, steps, coef
-    cdef const Py_ssize_t[::1] entries, ends, leavers, exits, blocks, mean_rows
-    cdef const Py_ssize_t[::1] row_chunks, block_chunks
+    cdef const Py_ssize_t[::1] entries, ends, leavers, exits, blocks
+    cdef const Py_ssize_t[::1] block_chunks
     cdef double[::1] eta, risk, _expected, _log_hazard, values
     cdef double[:, ::1] _means, _scores
-    cdef Py_ssize_t[::1] active
-    cdef Py_ssize_t p
+    cdef Py_ssize_t[::1] active, mean_rows
+    cdef Py_ssize_t p, n_row_chunks
     cdef bint wants_scores
 
     def __init__(self, sets, z, weights, offset, steps, bint wants_scores):
+        cdef Py_ssize_t k, n_means = 0
         n, self.p = z.shape
         self.z, self.weights, self.offset, self.steps = z, weights, offset, steps
         self.entries, self.ends, self.blocks = sets.entries, sets.ends, sets.blocks
         self.leavers, self.exits = sets.leavers, sets.exits
-        self.row_chunks = split_rows(n, self.p)
+        self.n_row_chunks = count_chunks(n, self.p)
         self.block_chunks = split_groups(sets.block_rows, self.p)
         self.values = np.empty(self.block_chunks.shape[0] - 1)
         self.eta, self.risk, self.active = np.empty(n), np.empty(n), np.empty(n, dtype=np.intp)
@@ -100,15 +102,18 @@ cdef class Sweep:
         if wants_scores:
             self._scores = self.scores = np.empty((n, self.p))
         else:
-            self.mean_rows = np.cumsum(1 + (steps > 1), dtype=np.intp)
-            self._means = self.means = np.empty((self.mean_rows[len(steps) - 1], self.p))
+            self.mean_rows = np.empty(len(steps), dtype=np.intp)
+            for k in range(self.steps.shape[0]):
+                self.mean_rows[k] = n_means
+                n_means += 1 + (self.steps[k] > 1)
+            self._means = self.means = np.empty((n_means, self.p))
 
     cpdef double run(self, const double[::1] coef) except? -1:
         """Sweep at `coef`, and return the log partial likelihood."""
         cdef Py_ssize_t chunk
         cdef double value = 0
         self.coef = coef
-        run_chunks(self._predict_chunk, self.row_chunks.shape[0] - 1)
+        run_chunks(self._predict_chunk, self.n_row_chunks)
         run_chunks(self._sweep_chunk, self.values.shape[0])
         for chunk in range(self.values.shape[0]):
             value += self.values[chunk]
@@ -116,12 +121,13 @@ cdef class Sweep:
 
     def _predict_chunk(self, Py_ssize_t chunk):
         """Set eta, and the risks for an origin of zero, which serves most risk sets."""
-        cdef Py_ssize_t i, n, row = self.row_chunks[chunk], stop = self.row_chunks[chunk + 1]
+        cdef Py_ssize_t i, n, row = chunk_start(chunk, self.n_row_chunks, self.z.shape[0])
+        cdef Py_ssize_t stop = chunk_start(chunk + 1, self.n_row_chunks, self.z.shape[0])
         with nogil:
             while row < stop:
                 n = min(stop - row, <Py_ssize_t> BLOCK)
                 memcpy(&self.eta[row], &self.offset[row], n * sizeof(double))
-                add_predictor(row_of(self.z, row), n, self.p, data_of(self.coef), &self.eta[row])
+                add_predictor(&self.eta[row], row_of(self.z, row), n, self.p, data_of(self.coef))
                 for i in range(row, row + n):
                     self.risk[i] = self.weights[i] * exp(self.eta[i])
                     self._expected[i] = 0
@@ -251,7 +257,7 @@ cdef class Sweep:
                 add_scaled(out, self.risk[i] * t.b2 + self.weights[i] * t.a1 / weight, s.dead, p)
             return
         # The outer products of Efron's d means have rank two, so two rows stand for them all.
-        out, root = row_of(self._means, self.mean_rows[k] - 1 - tied), sqrt(t.b0)
+        out, root = row_of(self._means, self.mean_rows[k]), sqrt(t.b0)
         set_scaled(out, root, s.s1, p)
         if tied:
             add_scaled(out, -t.b1 / root, s.dead, p)
@@ -279,7 +285,7 @@ cdef class PartialLikelihood(Objective):
     def __init__(self, Sweep sweep, events):
         Objective.__init__(self, sweep.p, is_hessian=True)
         self.sweep, self.events = sweep, events
-        self.rows, self.means = CrossProduct(sweep.z), CrossProduct(sweep.means)
+        self.rows, self.means = CrossProduct(sweep.z.base), CrossProduct(sweep.means, False)
         self.residuals = sweep.eta  # free once the sweep has run
         self.unused, self.of_means = np.empty(sweep.p), np.empty((sweep.p, sweep.p))
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from medmodels.numerics.arrays import Floats, Indices
-from medmodels.numerics.ranking import TIME_TOLERANCE
+from medmodels.numerics.ranking import time_tolerance
 from medmodels.survival._cumulate import log_cumulative_sums
 
 
@@ -40,10 +40,10 @@ class Baseline:
     def _count(self, strata: Indices | None, times: Floats) -> Indices:
         """How many jumps lie in earlier strata, or at or before each time in its own."""
         distinct, keys = self._keys
-        slack = 0 if (distinct % 1 == 0).all() and (times % 1 == 0).all() else TIME_TOLERANCE
-        places: Indices = distinct.searchsorted(
-            times + slack * np.median(np.abs(distinct)), "right"
+        slack = (
+            0 if (distinct % 1 == 0).all() and (times % 1 == 0).all() else time_tolerance(distinct)
         )
+        places: Indices = distinct.searchsorted(times + slack, "right")
         return places if strata is None else keys.searchsorted(strata * len(distinct) + places)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.ranking import rank
 from medmodels.numerics.sandwich import meat
 from medmodels.numerics.solution import Solution
-from medmodels.survival._concordance import count_pairs
+from medmodels.survival._concordance import concordance
 from medmodels.survival._exact import ExactLikelihood
 from medmodels.survival._sweep import PartialLikelihood, Sweep
 from medmodels.survival.risk_sets import RiskSets
@@ -102,13 +103,6 @@ class Cohort:
 
     def concordance(self, predictor: Floats, units: Units) -> tuple[float, float]:
         """Harrell's C and its infinitesimal-jackknife standard error; NaN with no pairs."""
-        ranking = rank(predictor)
-        net, pairs = count_pairs(self.sets, ranking.codes(), len(ranking.distinct), self.weights)
-        del ranking
-        net *= self.weights
-        pairs *= self.weights
-        if not (total := pairs.sum()) > 0:
-            return np.nan, np.nan
-        somers = net.sum() / total
-        net -= somers * pairs
-        return float(1 + somers) / 2, float(np.sqrt(units.outer_sum(net[:, None])[0, 0]) / total)
+        ranks, distinct = rank(predictor)
+        value, influence = concordance(self.sets, ranks, len(distinct), self.weights)
+        return value, math.sqrt(units.outer_sum(influence)[0, 0])

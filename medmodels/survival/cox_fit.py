@@ -14,6 +14,7 @@ from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.sandwich import sandwich
 from medmodels.numerics.solution import Status
 from medmodels.numerics.symmetric import invert, quadratic_form
+from medmodels.numerics.threads import own_threads
 from medmodels.results import (
     Call,
     alias_warnings,
@@ -96,8 +97,13 @@ def coxph(
     call = Call.of(coxph, locals())
     choose("ties", ties, ("efron", "breslow", "exact"))
     frame = model_frame(_GRAMMAR, formula, data, call.options)
+    with own_threads(*frame.x.shape):
+        return _fit(call, frame, ties, robust)
+
+
+def _fit(call: Call, frame: Frame, ties: str, robust: bool | None) -> CoxResults:
     ids = None
-    if id is not None:
+    if "id" in frame.roles:
         ids = Groups(frame.option_name("id"), as_labels(frame.roles["id"], "id=").without_empty())
     follow_up = read_follow_up(frame, ids)
     subjects = frame.subject or ids
@@ -172,8 +178,10 @@ def _cohort(frame: Frame, follow_up: FollowUp, ties: str) -> tuple[Cohort, Basis
     rows = sets.rows
     z, basis = working_matrix(frame.x, rows, blocks=sets.block_rows)
     counts = None if frame.counts is None else frame.counts[rows]
-    weights = np.ones(len(rows)) if frame.weights is None else frame.weights[rows]
+    weights = np.ones(len(rows)) if frame.weights is None else frame.weights.take(rows)
     if counts is not None:
         weights *= counts
     offset = np.zeros(len(rows)) if frame.offset is None else frame.offset[rows]
-    return Cohort(sets, z, weights, counts, weights * follow_up.died[rows], offset, ties), basis
+    return Cohort(
+        sets, z, weights, counts, weights * follow_up.died.take(rows), offset, ties
+    ), basis

@@ -13,7 +13,7 @@ from scipy.special import xlogy
 
 from medmodels.errors import DataError, checked_options, choose, flag
 from medmodels.formula import Groups, NewRows, Surv, new_rows
-from medmodels.numerics._linalg import linear_predictor
+from medmodels.numerics._products import linear_predictor
 from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import working_matrix

@@ -33,27 +33,27 @@ def read_follow_up(frame: Frame, ids: Groups | None) -> FollowUp:
             f"{frame.response_name}."
         )
     died = response.status == 1
-    if not died.any():
+    if not np.count_nonzero(died):
         raise DataError(f"There are no events in the rows used (an event is {response.event}).")
     strata, n_strata = (frame.strata.factor.codes, len(frame.strata)) if frame.strata else (None, 1)
 
     if response.start is None:
-        ranking = rank_times(response.stop)
-        if ranking.distinct[0] < 0:
+        stop, times = rank_times(response.stop)
+        if times[0] < 0:
             raise DataError(
                 f"The follow-up time is negative in {_name(frame, ids, response.stop < 0)}. If "
                 "that is a code for missing, make it missing."
             )
-        return FollowUp(ranking.distinct, None, ranking.codes(), died, strata, n_strata)
+        return FollowUp(times, None, stop, died, strata, n_strata)
 
-    ranking = rank_times(np.concatenate([response.start, response.stop]))
-    start, stop = ranking.codes().reshape(2, n)
+    ranks, times = rank_times(np.concatenate([response.start, response.stop]))
+    start, stop = ranks.reshape(2, n)
     if (empty := stop <= start).any():
         raise DataError(
             f"The stop time is not after the start time in {_name(frame, ids, empty)}. A row is "
             "at risk on (start, stop], so each needs some length."
         )
-    follow_up = FollowUp(ranking.distinct, start, stop, died, strata, n_strata)
+    follow_up = FollowUp(times, start, stop, died, strata, n_strata)
     if ids:
         _check_overlap(frame, ids, follow_up)
     return follow_up

@@ -13,6 +13,7 @@ import numpy as np
 from medmodels.numerics._rows import group_order
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.ranking import rank
+from medmodels.survival._risk_sets import number_events
 from medmodels.survival.follow_up import FollowUp
 
 
@@ -34,6 +35,8 @@ class RiskSets:
     blocks
         The k at which a block begins, then their number. No row is at risk in two blocks, so each
         is in effect a stratum; where all rows are split at one time, a new block begins.
+    block_rows
+        The same bounds, in rows.
     times, strata
         Of each k.
     """
@@ -44,13 +47,9 @@ class RiskSets:
     leavers: Indices
     exits: Indices
     blocks: Indices
+    block_rows: Indices
     times: Floats
     strata: Indices
-
-    @property
-    def block_rows(self) -> Indices:
-        """The bounds of the blocks, in rows."""
-        return self.entries[2 * self.blocks]
 
     def deaths(self, counts: Floats | None) -> Floats:
         """The number of events at each time, for rows that occur `counts` times."""
@@ -59,37 +58,24 @@ class RiskSets:
 
 
 def build_risk_sets(follow_up: FollowUp) -> RiskSets:
-    n, n_times, died = len(follow_up.stop), len(follow_up.times), follow_up.died
-    moments = follow_up.stop
-    if follow_up.start is not None:
-        moments = np.concatenate([moments, follow_up.start])
-    keys = n_times - 1 - moments
+    # A key for each stop and start that rises through the sweep. No start is one before all times.
+    width = len(follow_up.times) + 1
+    keys = np.empty((2, len(follow_up.stop)), dtype=np.intp)
+    np.subtract(width - 2, follow_up.stop, out=keys[0])
+    keys[1] = width - 1 if follow_up.start is None else width - 2 - follow_up.start
     if follow_up.strata is not None:
-        keys.reshape(-1, n)[:] += follow_up.strata * n_times
+        keys += follow_up.strata * width
     meanings = None
-    if (n_keys := n_times * follow_up.n_strata) > 4 * len(keys):  # too sparse for a table
-        ranking = rank(keys.astype(np.float64))
-        keys, meanings = ranking.codes(), ranking.distinct.astype(np.intp)
-        n_keys = len(meanings)
+    if (n_keys := width * follow_up.n_strata) > 2 * keys.size:  # too sparse for a table
+        ranks, meanings = rank(keys.ravel().astype(np.float64))
+        keys, n_keys = ranks.reshape(2, -1), len(meanings)
 
-    is_event = np.zeros(n_keys, dtype=bool)
-    is_event[keys[:n].compress(died)] = True
-    events = np.flatnonzero(is_event)
-    strata, reversed_times = np.divmod(events if meanings is None else meanings[events], n_times)
-    n_events = len(events)
-
-    earlier = (is_event.cumsum(dtype=np.intp) - is_event)[keys]  # event times before, in the sweep
-    if follow_up.start is not None:
-        ends = earlier[n:]
-    elif follow_up.strata is not None:
-        ends = np.bincount(strata, minlength=follow_up.n_strata).cumsum()[follow_up.strata]
-    else:
-        ends = np.full(n, n_events)
-    codes = 2 * earlier[:n] + died
-    codes[earlier[:n] == ends] = -1
-    rows, entries = group_order(codes, 2 * n_events)
-    ends = ends[rows]
-    leavers, exits = group_order(ends, n_events + 1)
-    blocks = np.flatnonzero(entries[::2] == exits[1:])
-    times = follow_up.times[n_times - 1 - reversed_times]
-    return RiskSets(rows, entries, ends, leavers, exits, blocks, times, strata)
+    events, codes, ends = number_events(keys[0], keys[1], follow_up.died, n_keys)
+    del keys
+    strata, places = np.divmod(events if meanings is None else meanings[events].astype(int), width)
+    rows, entries = group_order(codes, 2 * len(events))
+    ends = ends.take(rows)
+    leavers, exits = group_order(ends, len(events) + 1)
+    blocks = (entries[::2] == exits[1:]).nonzero()[0]
+    times = follow_up.times[width - 2 - places]
+    return RiskSets(rows, entries, ends, leavers, exits, blocks, entries[2 * blocks], times, strata)

@@ -1,6 +1,0 @@
-from medmodels.numerics.arrays import Floats
-
-def cross_product(
-    z: Floats, weights: Floats | None = None, response: Floats | None = None
-) -> tuple[Floats, Floats]: ...
-def linear_predictor(x: Floats, coef: Floats) -> Floats: ...

@@ -1,0 +1,3 @@
+from medmodels.numerics.arrays import Floats, Indices
+
+def screen_columns(gram: Floats, means: Floats, bounds: Indices) -> tuple[bool, Floats, Floats]: ...
