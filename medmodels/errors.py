@@ -74,7 +74,11 @@ def choose(what: str, value: object, valid: Collection[str]) -> str:
 
 def positive(what: str, value: object) -> float:
     """Return `value` if it is a positive, finite number."""
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:
+    if (
+        isinstance(value, float | Real)
+        and not isinstance(value, bool)
+        and 0 < float(value) < math.inf
+    ):
         return float(value)
     raise DataError(f"{what} must be a positive number, not {value!r}.")
 

@@ -6,6 +6,8 @@ import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +25,10 @@ MAX_CELLS = 1_000_000_000
 _MAX_FRACTIONAL_LEVELS = 100
 
 Variable = Floats | Factor | Matrix
+_PLAIN = Coding([""])
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """One term's columns: products of its variables' columns, the first changing fastest."""
 
     label: str
@@ -43,10 +45,6 @@ class Design:
     blocks: tuple[Block, ...]
     names: list[str]
     levels: Mapping[Node, list[str]]
-
-    def term_of(self, column: int) -> str:
-        found = (block.label for block in self.blocks if column < block.columns.stop)
-        return "Intercept" if column < self.intercept else next(found)
 
     def fill(self, values: Mapping[Node, Variable], n_rows: int) -> Floats:
         """The column-major matrix for variables that have this design's levels."""
@@ -95,6 +93,8 @@ def _column(value: Variable, coding: Coding, j: int) -> Floats:
 
 def as_variable(node: Node, value: Column, rows: Indices | None) -> Variable:
     """The rows in use of a predictor, with a factor's levels in order and none of them empty."""
+    if isinstance(value, np.ndarray):
+        return value if rows is None else value.take(rows)
     if isinstance(value, Surv):
         raise FormulaError(f"{node.text} is a response, and belongs on the left of the ~.")
     if isinstance(value, Factor):
@@ -136,17 +136,19 @@ def build_design(
     intercept = terms.intercept and not baseline
     names = ["Intercept"] * intercept
     blocks = []
-    for product, reduced in _plan(terms, frozenset(levels), terms.intercept or baseline):
-        label = ":".join(node.label for node in product)
-        parts = list(zip(product, reduced, strict=True))
-        width = math.prod(_width(values[node]) - drop for node, drop in parts)
+    for label, product, reduced in _plan(terms, frozenset(levels), terms.intercept or baseline):
+        parts = [
+            (values[node], levels.get(node), drop)
+            for node, drop in zip(product, reduced, strict=True)
+        ]
+        width = math.prod([_width(value) - drop for value, _, drop in parts])
         total = len(names) + width
         if total > MAX_COLUMNS or total * n_rows > MAX_CELLS:
             raise FormulaError(
                 f"With {label} the design has {total:,} columns and {n_rows:,} rows, past the "
                 f"limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} values."
             )
-        codings = tuple(_coding(values[node], levels.get(node), drop) for node, drop in parts)
+        codings = tuple(starmap(_coding, parts))
         prefixes = [""]
         for node, coding in zip(product, codings, strict=True):
             prefixes = [f"{p}:{node.label}{s}" for s in coding.suffixes for p in prefixes]
@@ -167,14 +169,14 @@ def _width(value: Variable) -> int:
 def _coding(value: Variable, labels: list[str] | None, reduced: bool) -> Coding:
     if isinstance(value, Factor):
         return code_levels(labels or [], value.contrast, reduced)
-    return Coding([f"[{label}]" for label in value.labels] if isinstance(value, Matrix) else [""])
+    return Coding([f"[{label}]" for label in value.labels]) if isinstance(value, Matrix) else _PLAIN
 
 
 @functools.lru_cache(maxsize=256)
 def _plan(
     terms: Terms, factors: frozenset[Node], intercept: bool
-) -> list[tuple[tuple[Node, ...], list[bool]]]:
-    """For each term with columns, which of its variables lose one to contrasts.
+) -> list[tuple[str, tuple[Node, ...], list[bool]]]:
+    """For each term with columns, its label and which of its variables lose one to contrasts.
 
     R's rule (Chambers and Hastie, 1992, section 2.4.1): a factor does if the rest of its term lies
     within an earlier term. Without an intercept, the first factor keeps all its levels.
@@ -191,5 +193,5 @@ def _plan(
         for node in product:
             terms_with[node].add(number)
         if not all(node.calls("strata") for node in product):
-            plan.append((product, reduced))
+            plan.append((":".join(node.label for node in product), product, reduced))
     return plan

@@ -23,6 +23,7 @@ from medmodels.formula.terms import SPECIALS
 from medmodels.formula.values import Column, Factor, Matrix, Surv, Value, as_factor, as_labels
 
 FUNCTIONS = arithmetic.FUNCTIONS | factors.FUNCTIONS | bases.FUNCTIONS | responses.FUNCTIONS
+_COLUMNS = (np.ndarray, Factor, Matrix, Surv)
 _CONSTANTS: dict[str, Value] = {
     **dict.fromkeys(["pi", "np.pi"], np.pi),
     "np.inf": np.inf,
@@ -49,7 +50,7 @@ class Scope:
         else:
             with np.errstate(all="ignore"):  # the caller reports NaN and inf, by row
                 value = self._evaluate(node)
-        if not isinstance(value, np.ndarray | Factor | Matrix | Surv):
+        if not isinstance(value, _COLUMNS):
             self.check_known(node)
             raise FormulaError(f"{node.text} must have a value for each row of the data.")
         return value
@@ -135,7 +136,7 @@ class Scope:
         columns = [str(column) for column in self.table.names]
         return FormulaError(
             f"The data have no column {name!r}.{nearest(name, columns)} "
-            f"The columns are {listing(self.table.names, 12)}."
+            f"The columns are {listing(list(self.table.names), 12)}."
         )
 
     def _unknown_function(self, node: Node) -> FormulaError:

@@ -68,6 +68,9 @@ class Node:
     labels: tuple[str, ...] = field(default=(), compare=False)
     depth: int = field(default=0, compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.key)
+
     def calls(self, *heads: str) -> bool:
         return self.kind == "call" and self.head in heads
 
@@ -81,7 +84,7 @@ class Node:
         """The columns and constants that the expression refers to."""
         return list(dict.fromkeys(node.head for node in self.walk() if node.kind == "name"))
 
-    @property
+    @functools.cached_property
     def label(self) -> str:
         """What the expression is called in output."""
         return self.head if self.kind == "name" else self.text

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
@@ -27,11 +27,12 @@ class Table:
     def __init__(self, data: Any) -> None:
         self._columns: dict[str, Floats | Factor | Matrix] = {}
         self._index: pd.Index[Any] | None = None
+        self.names: Collection[Any]
         if isinstance(data, pd.DataFrame):
-            self.names, self._index = data.columns.tolist(), data.index
+            self.names, self._index = data.columns, data.index
             self.n_rows = len(self._index)
         elif isinstance(data, Mapping):
-            self.names, self.n_rows = list(data), _common_length(data)
+            self.names, self.n_rows = data.keys(), _common_length(data)
         else:
             data = nw.from_native(data, eager_only=True, pass_through=True)
             if not isinstance(data, nw.DataFrame):
@@ -41,10 +42,9 @@ class Table:
                 )
             self.names, self.n_rows = data.columns, len(data)
         self._data = data
-        self._places = {name: place for place, name in enumerate(self.names)}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._places
+        return name in self.names
 
     def __getitem__(self, name: str) -> Floats | Factor | Matrix:
         if name not in self._columns:
@@ -52,12 +52,13 @@ class Table:
         return self._columns[name]
 
     def _fetch(self, name: str) -> Any:
-        if len(self._places) < len(self.names) and self.names.count(name) > 1:
+        if not isinstance(self._data, pd.DataFrame):
+            return self._data[name]
+        if not isinstance(place := self._data.columns.get_loc(name), int):
             raise DataError(f"Several columns are named {name!r}. Rename or drop the others.")
         # Boxing columns as Series would take a fifth of a small fit's time.
-        if unboxed := getattr(type(self._data), "_get_column_array", None):
-            return unboxed(self._data, self._places[name])
-        return self._data[name]
+        unboxed = getattr(pd.DataFrame, "_get_column_array", None)
+        return unboxed(self._data, place) if unboxed else self._data[name]
 
     @property
     def index(self) -> pd.Index[Any]:

@@ -131,6 +131,8 @@ def missing_rows(value: Column) -> Mask:
 
 def unusable_rows(value: Column) -> Mask | None:
     """The rows that are missing or infinite, or None if there are none."""
+    if isinstance(value, np.ndarray):
+        return None if all_finite(value) else ~np.isfinite(value)
     if isinstance(value, Factor):
         return value.codes < 0 if value.codes.min(initial=0) < 0 else None
     bad = [~np.isfinite(part) for part in _numeric_parts(value) if not all_finite(part)]
@@ -145,11 +147,11 @@ def _numeric_parts(value: Floats | Matrix | Surv) -> list[Floats]:
 
 def take(value: Any, rows: Indices | None) -> Any:
     """A copy of some rows of a column, or of all of them."""
+    if isinstance(value, np.ndarray):
+        return value.copy() if rows is None else value[rows]
     if isinstance(value, Factor):
         return replace(value, codes=take(value.codes, rows))
     if isinstance(value, Matrix):
         return Matrix(take(value.values, rows), value.labels)
-    if isinstance(value, Surv):
-        start = None if value.start is None else take(value.start, rows)
-        return Surv(start, take(value.stop, rows), take(value.status, rows), value.event)
-    return value.copy() if rows is None else value[rows]
+    start = None if value.start is None else take(value.start, rows)
+    return Surv(start, take(value.stop, rows), take(value.status, rows), value.event)

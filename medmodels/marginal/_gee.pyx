@@ -106,14 +106,14 @@ cdef class EstimatingEquations(Objective):
         """Sum [D r]' R^-1 [D r], in batches of whole clusters that fill a block."""
         cdef Py_ssize_t q = self.z.shape[1] + 1, largest = self.largest[chunk]
         cdef Py_ssize_t first = self.chunks[chunk], stop = self.chunks[chunk + 1], last
-        cdef double[:, ::1] batch = np.empty((2, (BLOCK // 2 + largest) * q))
+        cdef double[:, ::1] batch = np.empty((2, (BLOCK + largest) * q))
         cdef double[::1] work = np.zeros(self.inverse.workspace(largest) + 1)
         cdef double[::1] total = np.zeros(q * q)
         cdef Py_ssize_t rows
         with nogil:
             while first < stop:
                 last, rows = first, 0
-                while last < stop and rows < BLOCK // 2:
+                while last < stop and rows < BLOCK:
                     self.add_cluster(last, &batch[0, rows * q], &batch[1, rows * q], &work[0])
                     last += 1
                     rows = self.bounds[last] - self.bounds[first]

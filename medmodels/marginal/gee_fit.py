@@ -32,16 +32,16 @@ from medmodels.marginal.gee_results import GEEResults
 from medmodels.marginal.independent import IndependentFit, fit_independent
 from medmodels.marginal.panel import Panel
 from medmodels.numerics._newton import maximize
+from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family, resolve_family
 from medmodels.numerics.sandwich import meat, sandwich
 from medmodels.numerics.solution import Solution, Status
-from medmodels.numerics.symmetric import invert
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, cluster_warnings, convergence_warnings
 
 _GRAMMAR = Grammar("gee", roles=("time",))
-_TOLERANCE = 1e-14  # on the squared step in standard errors
+_TOLERANCE = 1e-13  # on the squared step in standard errors
 _MAX_ITERATIONS = 500
 _SIMPLER = "Use a simpler corstr; with 'independence' the robust standard errors stay valid."
 
@@ -212,10 +212,13 @@ def _solve(
     start: IndependentFit, panel: Panel, structure: Structure, scale: float | None, n_rows: float
 ) -> tuple[EstimatingEquations, Solution]:
     mean_weight = start.outcome.total_weight / n_rows
+    weighted = np.empty(len(start.rows))
 
     def update(residuals: Floats, pearson: float) -> None:
         variance = scale or pearson / (n_rows - panel.lost_df)
-        structure.estimate(residuals * panel.weights, variance / mean_weight)
+        structure.estimate(
+            np.multiply(residuals, panel.weights, out=weighted), variance / mean_weight
+        )
 
     if start.scoring.is_exact:
         raise DataError("The terms fit the response exactly, which leaves no variance to estimate.")

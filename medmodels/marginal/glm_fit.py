@@ -13,8 +13,8 @@ from medmodels.marginal.glm_results import GLMResults, LMResults
 from medmodels.marginal.independent import IndependentFit, fit_independent
 from medmodels.marginal.robust import resolve_cov_type, robust_cov
 from medmodels.numerics._families import Variance
+from medmodels.numerics._symmetric import invert
 from medmodels.numerics.families import FAMILIES, Family, resolve_family
-from medmodels.numerics.symmetric import invert
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, cluster_warnings, convergence_warnings
 

@@ -58,10 +58,11 @@ def fit_rows(
         )
 
     fit = fit_to(rows)
-    if family.link in ("identity", "sqrt"):  # these reach an edge at finite coefficients
+    below = fit.scoring.suspect_below
+    if below is None or family.link in ("identity", "sqrt"):  # these links reach the edge itself
         return fit
-    sides = suspect_sides(family, fit.outcome.y, fit.predictor(x, outcome.offset))
-    found = None if sides is None else find_separation(x, rows, sides, fit.basis, intercept)
+    sides = suspect_sides(fit.scoring.family, fit.outcome, fit.predictor(x, outcome.offset), below)
+    found = find_separation(x, rows, sides, fit.basis, intercept)
     if not found:
         return fit
     basis, (separated, divergence) = fit.basis, found

@@ -41,6 +41,10 @@ cdef inline Model model_of(family) except *:
     return Model(link=family.link_code, variance=family.variance, theta=family.theta or 0)
 
 
+cdef inline bint is_probability(Link link) noexcept nogil:
+    return LOGIT <= link <= CAUCHIT
+
+
 cdef inline double clip(double x, double low, double high) noexcept nogil:
     return min(max(x, low), high)
 
@@ -143,5 +147,7 @@ cdef inline double deviance_at(Model model, double y, Mean m) noexcept nogil:
     if model.variance == MU_CUBED:
         return gap * gap / (y * m.mu * m.mu) if y > 0 else -2 / m.mu
     if model.variance == NEGATIVE_BINOMIAL:
-        gap = (y + model.theta) * log1p(gap / (m.mu + model.theta))
+        gap /= m.mu + model.theta
+        gap = log1p(gap) if gap > -0.5 else log((y + model.theta) / (m.mu + model.theta))
+        gap *= y + model.theta
     return 2 * (y * log((y + (y == 0)) / m.mu) - gap)

@@ -11,11 +11,12 @@ import numpy as np
 
 from medmodels.numerics.threads import run_chunks
 
-from libc.math cimport NAN
+from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
 from medmodels.numerics._families cimport (
-    Mean, Model, deviance_at, mean_at, model_of, observed_share, residual_at, variance_at
+    Mean, Model, deviance_at, is_probability, mean_at, model_of, observed_share, residual_at,
+    variance_at,
 )
 from medmodels.numerics._linalg cimport BLOCK, data_of
 from medmodels.numerics._newton cimport Objective
@@ -23,7 +24,11 @@ from medmodels.numerics._products cimport CrossProduct
 
 
 cdef class QuasiLikelihood(Objective):
-    cdef readonly double pearson
+    """An evaluation also sets `pearson`, the sum of the squared Pearson residuals, and `closest`,
+    the least of them among rows at an edge of the link's range.
+    """
+
+    cdef readonly double pearson, closest
     cdef public bint observed
     cdef Model model
     cdef CrossProduct products
@@ -35,7 +40,7 @@ cdef class QuasiLikelihood(Objective):
         self.model = model_of(family)
         self.y, self.weights, self.offset = y, weights, offset
         self.products = CrossProduct(z)
-        self.totals = np.empty((self.products.n_chunks, 3))
+        self.totals = np.empty((self.products.n_chunks, 4))
 
     cpdef int evaluate(self, const double[::1] coef) except -1:
         self.coef, self.start = coef, None
@@ -51,10 +56,12 @@ cdef class QuasiLikelihood(Objective):
         run_chunks(self._add_chunk, self.products.n_chunks)
         self.products.total(self._information, self._gradient)
         self.value = self.noise = self.pearson = 0
+        self.closest = INFINITY
         for chunk in range(self.products.n_chunks):
             self.value -= self.totals[chunk, 0] / 2
             self.noise += self.totals[chunk, 1] * 1e-29
             self.pearson += self.totals[chunk, 2]
+            self.closest = min(self.closest, self.totals[chunk, 3])
         return 0
 
     def _add_chunk(self, Py_ssize_t chunk):
@@ -63,6 +70,7 @@ cdef class QuasiLikelihood(Objective):
         with nogil:
             self.products.clear(chunk)
             self.totals[chunk, :] = 0
+            self.totals[chunk, 3] = INFINITY
             while row < stop:
                 self.add_block(chunk, row, min(stop - row, <Py_ssize_t> BLOCK), starting)
                 row += BLOCK
@@ -75,7 +83,8 @@ cdef class QuasiLikelihood(Objective):
         cdef const double* y = &self.y[row]
         cdef const double* w = &self.weights[row]
         cdef Model model = self.model
-        cdef double variance, precision, residual, deviance = 0, size = 0, pearson = 0
+        cdef double variance, precision, residual, square, deviance = 0, size = 0, pearson = 0
+        cdef double closest = self.totals[chunk, 3], top = 1 if is_probability(model.link) else 1e300
         cdef int i
 
         memcpy(eta, &self.start[row] if starting else &self.offset[row], n * sizeof(double))
@@ -90,7 +99,9 @@ cdef class QuasiLikelihood(Objective):
             residual = residual_at(model, y[i], means[i])
             working[i] = precision * means[i].slope * means[i].slope
             score[i] = precision * means[i].slope * residual
-            pearson += precision * residual * residual
+            square = precision * residual * residual
+            pearson += square
+            closest = min(closest, square + (1e300 if y[i] * (top - y[i]) > 0 else 0))
             size += working[i] * eta[i] * eta[i]
         if starting:
             for i in range(n):
@@ -105,3 +116,4 @@ cdef class QuasiLikelihood(Objective):
         self.totals[chunk, 0] += deviance if size >= 0 else NAN
         self.totals[chunk, 1] += size
         self.totals[chunk, 2] += pearson
+        self.totals[chunk, 3] = closest

@@ -11,9 +11,9 @@ from medmodels.numerics.solution import Solution, Status
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy
-from scipy.linalg.cython_lapack cimport dposv
 
 from medmodels.numerics._linalg cimport add_scaled, set_scaled
+from medmodels.numerics._symmetric cimport solve_in_place
 
 cdef enum:
     MAX_HALVINGS = 50
@@ -116,11 +116,12 @@ cdef double secant_weight(
 
 cdef double solve_step(Objective objective, double[::1] factor, double[::1] step) noexcept nogil:
     """Fill in the Newton step and return its decrement, infinite for a singular information."""
-    cdef int j, failed, one = 1, p = step.shape[0]
+    cdef int j, p = step.shape[0]
     cdef double decrement = 0
     memcpy(&factor[0], &objective._information[0, 0], factor.shape[0] * sizeof(double))
     memcpy(&step[0], &objective._gradient[0], p * sizeof(double))
-    dposv("L", &p, &one, &factor[0], &p, &step[0], &p, &failed)
+    if not solve_in_place(&factor[0], &step[0], p, 1):
+        return INFINITY
     for j in range(p):
         decrement += step[j] * objective._gradient[j]
-    return INFINITY if failed else decrement
+    return decrement

@@ -53,14 +53,17 @@ class Estimate:
 
     @cached_property
     def estimable(self) -> Mask:
-        diverging = False if self.divergence is None else self.divergence.limits != 0
-        return ~(self.basis.aliased | diverging)
+        present = ~self.basis.aliased
+        return present if self.divergence is None else present & (self.divergence.limits == 0)
 
-    @cached_property
+    @property
     def coef(self) -> Floats:
         """The coefficients as reported: NaN where aliased, their limit where they diverge."""
-        limits = np.nan if self.divergence is None else self.divergence.limits
-        return np.where(self.estimable, self.finite, np.where(self.basis.aliased, np.nan, limits))
+        coef = self.finite.copy()
+        if self.divergence is not None:
+            coef[~self.estimable] = self.divergence.limits[~self.estimable]
+        coef[self.basis.aliased] = np.nan
+        return coef
 
     @cached_property
     def cov(self) -> Floats:
@@ -69,8 +72,11 @@ class Estimate:
 
     @cached_property
     def se(self) -> Floats:
-        variances = ((self.transform @ self.working_cov) * self.transform).sum(axis=1)
-        return np.where(self.estimable, np.sqrt(np.abs(variances)), np.nan)
+        errors: Floats = np.sqrt(
+            np.abs(np.vecdot(self.transform @ self.working_cov, self.transform))
+        )
+        errors[~self.estimable] = np.nan
+        return errors
 
     def combine(self, x: Floats) -> Floats:
         """``x @ coef``, infinite in rows that the divergence carries off."""
@@ -83,7 +89,7 @@ class Estimate:
     def variances(self, x: Floats) -> Floats:
         """The variance of each element of ``x @ coef``; NaN where it has no finite estimate."""
         z = x @ self.transform
-        variances: Floats = np.abs(np.einsum("ij,ij->i", z @ self.working_cov, z))
+        variances: Floats = np.abs(np.vecdot(z @ self.working_cov, z))
         if self.divergence is not None:
             variances[_significant(x, self.divergence.null_space).any(axis=1)] = np.nan
         return variances

@@ -13,14 +13,14 @@ from medmodels.errors import DataError
 from medmodels.numerics._families import Variance, inverse_link, variance_of
 from medmodels.numerics._irls import QuasiLikelihood
 from medmodels.numerics._newton import maximize
-from medmodels.numerics._scan import all_finite
+from medmodels.numerics._scan import all_among, all_finite
+from medmodels.numerics._symmetric import solve
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.families import FAMILIES, Family
 from medmodels.numerics.solution import Solution, Status
-from medmodels.numerics.symmetric import solve
 
 _TOLERANCE = 1e-15  # on the squared step in standard errors
-_ROUGH_TOLERANCE = 1e-6
+_ROUGH_TOLERANCE = 1e-3
 _MAX_ITERATIONS = 200
 _MAX_THETA = 1e7  # beyond it the likelihood cannot be told from the Poisson one
 
@@ -34,6 +34,8 @@ class Outcome:
     offset: Floats
 
     def take(self, rows: Indices) -> Outcome:
+        if len(rows) == len(self.y) and (rows[1:] > rows[:-1]).all():
+            return self
         return Outcome(self.y.take(rows), self.weights.take(rows), self.offset.take(rows))
 
     @cached_property
@@ -54,6 +56,7 @@ class Scoring(NamedTuple):
     deviance: float
     pearson: float
     is_exact: bool  # whether the residuals are no more than rounding
+    suspect_below: float | None = None  # set if rows at an edge have squared residuals below it
     theta_se: float | None = None
 
 
@@ -76,14 +79,19 @@ def _fit(
         start = _start(objective, family, z, outcome)
     else:
         objective.evaluate(start)
-    tolerance = (_ROUGH_TOLERANCE if rough else _TOLERANCE) * _unit(family, outcome)
+    unit = _unit(family, outcome)
+    tolerance = unit * (_ROUGH_TOLERANCE if rough else _TOLERANCE)
     solution = maximize(objective, start, tolerance, _MAX_ITERATIONS)
     if objective.observed:  # standard errors come from the expected information, as in R
         objective.observed = False
         objective.evaluate(solution.coef)
     is_exact = objective.pearson <= 1e3 * objective.noise
+    # A separated row's squared residual is at most the decrement at which the iteration ends.
+    bar = unit * (10 * _ROUGH_TOLERANCE if rough else 1e-4) if solution.converged else np.inf
+    deviance, pearson = -2 * objective.value, objective.pearson
+    suspect_below = bar if objective.closest < min(bar, 1e299) else None
     return Scoring(
-        solution, family, objective.information, -2 * objective.value, objective.pearson, is_exact
+        solution, family, objective.information, deviance, pearson, is_exact, suspect_below
     )
 
 
@@ -101,7 +109,9 @@ def _start(objective: QuasiLikelihood, family: Family, z: Floats, outcome: Outco
     """Evaluate the objective at valid starting coefficients, and return them."""
     mean = outcome.mean
     level = family.apply_link(np.array([mean]))[0]
-    eta = family.apply_link((outcome.y + mean) / 2)
+    # One yes or no says nothing of its own mean. Other responses start halfway to theirs.
+    is_binary = all_among(outcome.y, 0, 1)
+    eta = np.full_like(outcome.y, level) if is_binary else family.apply_link((outcome.y + mean) / 2)
     if not all_finite(eta):
         eta = np.where(np.isfinite(eta), eta, level)
     objective.evaluate_start(eta)
@@ -141,7 +151,9 @@ def _fit_negative_binomial(family: Family, z: Floats, outcome: Outcome) -> Scori
         theta, se = shape.maximize(theta, mu)
         if theta > _MAX_THETA:
             return poisson
-        fit = _fit(replace(family, theta=theta), z, outcome, fit.solution.coef)
+        # Outliers can drag a Poisson fit far away, so it is no start for the coefficients.
+        start = None if fit is poisson else fit.solution.coef
+        fit = _fit(replace(family, theta=theta), z, outcome, start)
         iterations += fit.solution.iterations
         status = fit.solution.status
         if abs(theta - previous) < 1e-7 * se or status is not Status.CONVERGED:

@@ -10,36 +10,33 @@ from __future__ import annotations
 
 import numpy as np
 
-from medmodels.numerics._families import Variance, inverse_link
+from medmodels.numerics._families import pearson_residuals
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.basis import Basis, without_noise, working_matrix
 from medmodels.numerics.estimate import Divergence
 from medmodels.numerics.families import PROBABILITY_LINKS, Family
+from medmodels.numerics.irls import Outcome
 
-_NEAR_EDGE = 1e-4  # far above where the iteration leaves a separated row
 _MARGIN = 1e-7
 _BATCH = 500
 
 
-def suspect_sides(family: Family, y: Floats, eta: Floats) -> Floats | None:
-    """For rows fitted nearly at an edge, the sign of the way to it; None if there are none."""
-    bounded = family.link in PROBABILITY_LINKS
-    zero = _NEAR_EDGE * (1 if family.variance == Variance.BINOMIAL else np.abs(y).mean())
-    extremes, _ = inverse_link(family, np.array([eta.min(), eta.max()]))
-    if extremes.min() > zero and not (bounded and extremes.max() > 1 - _NEAR_EDGE):
-        return None
-    mu, slope = inverse_link(family, eta)
-    sides = np.where((y <= 0) & (mu <= zero), -np.sign(slope), 0.0)
-    if bounded:
-        sides[(y >= 1) & (mu >= 1 - _NEAR_EDGE)] = 1
-    return sides if sides.any() else None
+def suspect_sides(family: Family, outcome: Outcome, eta: Floats, below: float) -> Floats:
+    """For rows at an edge whose squared residual is `below` a bar, the sign of the way to it."""
+    residuals, slopes = pearson_residuals(family, outcome.y, eta)
+    sides = np.where(outcome.y <= 0, -np.sign(slopes), 0.0)
+    if family.link in PROBABILITY_LINKS:
+        sides[outcome.y >= 1] = 1
+    sides[outcome.weights * residuals**2 > below] = 0
+    return sides
 
 
 def find_separation(
     x: Floats, rows: Indices, sides: Floats, basis: Basis, intercept: bool
 ) -> tuple[Mask, Divergence] | None:
     """Which of `rows` are separated, and how the coefficients diverge; None if none is."""
-    suspect = sides != 0
+    if not (suspect := sides != 0).any():
+        return None
     free = _null_space(x, rows[~suspect], basis, intercept)
     if not free.size:
         return None

@@ -26,9 +26,7 @@ class Call:
         defaults = inspect.unwrap(self.fitter).__kwdefaults__
         parts = [formula]
         for name, value in self.options.items():
-            if isinstance(value, str | int | float | None):
-                if value != defaults[name]:
-                    parts.append(f"{name}={value!r}")
-            else:
-                parts.append(f"{name}=...")
+            is_plain = value is None or isinstance(value, (str, int, float))
+            if not is_plain or value != defaults[name]:
+                parts.append(f"{name}={value!r}" if is_plain else f"{name}=...")
         return f"{self.fitter.__name__}({', '.join(parts)})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +12,9 @@ import pandas as pd
 from scipy import special
 
 from medmodels.errors import DataError, listing, positive
+from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.estimate import Estimate
-from medmodels.numerics.symmetric import quadratic_form
 from medmodels.results.summary import format_p
 
 
@@ -35,7 +36,7 @@ class Test:
         return float(special.fdtrc(self.df, self.df_denom, statistic))
 
     def __repr__(self) -> str:
-        if np.isnan(self.statistic):
+        if math.isnan(self.statistic):
             return "not available"
         name, df = ("chi2", "") if self.df_denom is None else ("F", f" and {self.df_denom:.0f}")
         p = format_p(self.pvalue)

@@ -55,25 +55,26 @@ class Units:
 
 @dataclass(frozen=True)
 class Cohort:
-    """`weights` include the frequency `counts`, and `events` are the weights of rows that die."""
+    """Rows have `weights`, which include their frequency `counts`, and `events`, their weight if
+    they die. Each event time has its number of `deaths`.
+    """
 
     sets: RiskSets
     z: Floats
     weights: Floats
     counts: Floats | None
     events: Floats
+    deaths: Floats
     offset: Floats
     ties: str
 
     def sweep(self, wants_scores: bool = False) -> Sweep:
         """As in R, the residuals and baseline of an exact fit follow Breslow's rule."""
-        steps = self.sets.deaths(self.counts)
-        if self.ties != "efron":
-            steps[:] = 1
+        steps = self.deaths if self.ties == "efron" else np.ones_like(self.deaths)
         return Sweep(self.sets, self.z, self.weights, self.offset, steps, wants_scores)
 
     def _likelihood(self) -> Objective:
-        if self.ties != "exact" or (deaths := self.sets.deaths(self.counts)).max() == 1:
+        if self.ties != "exact" or (deaths := self.deaths).max() == 1:
             return PartialLikelihood(self.sweep(), self.events)
         sets, p = self.sets, self.z.shape[1]
         runs = np.append(0, np.flatnonzero(np.diff(sets.exits)))
@@ -91,7 +92,7 @@ class Cohort:
         likelihood, start = self._likelihood(), np.zeros(self.z.shape[1])
         likelihood.evaluate(start)
         null = NullFit(likelihood.value, likelihood.gradient.copy(), likelihood.information.copy())
-        n_events = self.sets.deaths(self.counts).sum()
+        n_events = float(self.deaths.sum())
         unit = float(self.events.sum() / n_events)  # sampling weights scale the likelihood
         drift = unit * max(1e-9, 1e-12 * n_events)  # well above the information's rounding
         solution = maximize(likelihood, start, _TOLERANCE * unit, _MAX_ITERATIONS, drift)

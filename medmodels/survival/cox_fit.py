@@ -9,11 +9,11 @@ import numpy as np
 
 from medmodels.errors import DataError, checked_options, choose, flag, listing
 from medmodels.formula import Frame, Grammar, Groups, as_labels, model_frame
+from medmodels.numerics._symmetric import invert, quadratic_form
 from medmodels.numerics.basis import Basis, working_matrix
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.sandwich import sandwich
 from medmodels.numerics.solution import Status
-from medmodels.numerics.symmetric import invert, quadratic_form
 from medmodels.numerics.threads import own_threads
 from medmodels.results import (
     Call,
@@ -182,6 +182,5 @@ def _cohort(frame: Frame, follow_up: FollowUp, ties: str) -> tuple[Cohort, Basis
     if counts is not None:
         weights *= counts
     offset = np.zeros(len(rows)) if frame.offset is None else frame.offset[rows]
-    return Cohort(
-        sets, z, weights, counts, weights * follow_up.died.take(rows), offset, ties
-    ), basis
+    events = weights * follow_up.died.take(rows)
+    return Cohort(sets, z, weights, counts, events, sets.deaths(counts), offset, ties), basis

@@ -15,9 +15,9 @@ from medmodels.errors import DataError, checked_options, choose, flag
 from medmodels.formula import Groups, NewRows, Surv, new_rows
 from medmodels.numerics._products import linear_predictor
 from medmodels.numerics._rows import group_sums
+from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import working_matrix
-from medmodels.numerics.symmetric import quadratic_form
 from medmodels.results import Facts, Results, Test
 from medmodels.survival.baseline import Baseline
 from medmodels.survival.cohort import Cohort, NullFit, Units
@@ -58,7 +58,7 @@ class CoxResults(Results):
 
     @cached_property
     def n_events(self) -> int:
-        return int(self._cohort.sets.deaths(self._cohort.counts).sum())
+        return int(self._cohort.deaths.sum())
 
     @property
     def llnull(self) -> float:

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh
 
+from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis, without_noise
 from medmodels.numerics.estimate import Divergence
-from medmodels.numerics.symmetric import invert
 from medmodels.survival.cohort import Cohort, CoxFit
 
 _VANISHED = 1e-5  # of the information at zero; a drifting iteration leaves about 1e-9
