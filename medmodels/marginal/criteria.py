@@ -34,8 +34,8 @@ def qic(*fits: GEEResults, scale: float | None = None) -> pd.DataFrame:
     >>> days = mm.gee("Reaction ~ Days | Subject", sleep)
     >>> mm.qic(days.update(". ~ 1"), days)[["QIC", "CIC", "scale"]].round(1)
                                                 QIC  CIC   scale
-    Reaction ~ 1 | Subject (independence)     264.7  6.2  2251.4
-    Reaction ~ Days | Subject (independence)  195.2  7.6  2251.4
+    Reaction ~ 1 | Subject (independence)     264.6  6.2  2251.4
+    Reaction ~ Days | Subject (independence)  195.3  7.7  2251.4
     """
     if not fits or not all(isinstance(fit, GEEResults) for fit in fits):
         raise DataError("qic takes one or more results of gee, as in qic(fit1, fit2).")

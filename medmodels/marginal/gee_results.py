@@ -19,7 +19,7 @@ from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.likelihoods import quasi_likelihood
 from medmodels.results import Facts
 
-_MAX_ALPHAS_SHOWN = 6
+_MAX_ALPHAS_SHOWN = 3
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -151,11 +151,11 @@ class GEEResults(MeanResults):
         low, high = int(self._sizes.min()), int(self._sizes.max())
         sizes = f"{low} to {high} rows" if low < high else f"{high} row{'s' * (high > 1)}"
         errors = "robust" if self.cov_type == "robust" else "naive (trusting the working model)"
-        return [
-            ("Clusters", f"{self.n_clusters} of {self._frame.subject.name}, with {sizes} each"),
-            *super()._setup(),
-            ("Standard errors", errors),
-        ]
+        return {
+            "Clusters": f"{self.n_clusters} of {self._frame.subject.name}, with {sizes} each",
+            **super()._setup(),
+            "Standard errors": errors,
+        }
 
     def _statistics(self) -> Facts:
         correlation = self._correlation
@@ -168,9 +168,9 @@ class GEEResults(MeanResults):
             pairs = zip(correlation.alpha_labels, correlation.alpha.tolist(), strict=True)
             text += "".join(f", {label} = {alpha:.4g}" for label, alpha in pairs)
         fixed = "" if self._call.options["scale"] is None else " (fixed)"
-        facts = [("Working correlation", text), ("Scale", f"{self.scale:.5g}{fixed}")]
+        facts = {"Working correlation": text, "Scale": f"{self.scale:.5g}{fixed}"}
         if self.family.theta:
-            facts.append(("Theta", f"{self.family.theta:.5g}"))
+            facts["Theta"] = f"{self.family.theta:.5g}"
         return facts
 
     def _glance(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from medmodels.marginal.mean_results import MeanResults
 from medmodels.numerics._families import unit_deviances
 from medmodels.numerics.irls import fit_scoring
 from medmodels.numerics.likelihoods import log_likelihood
-from medmodels.results import Facts, Reference, Test
+from medmodels.results import Facts, Reference, Test, describe_clusters
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -91,40 +91,28 @@ class GLMResults(MeanResults):
         return Reference(self.df_resid if model_based else None)
 
     def _setup(self) -> Facts:
-        return [*super()._setup(), *self._covariance_facts()]
+        return super()._setup() | self._covariance_facts()
 
     def _covariance_facts(self) -> Facts:
-        if clusters := self._frame.subject:
-            n = self._frame.count_subjects(clusters)
-            return [
-                (
-                    "Standard errors",
-                    f"cluster-robust ({self.cov_type}), {n} clusters of {clusters.name}",
-                )
-            ]
-        return (
-            []
-            if self.cov_type == "nonrobust"
-            else [("Standard errors", f"robust ({self.cov_type})")]
-        )
+        if self.cov_type == "nonrobust":
+            return {}
+        frame = self._frame
+        errors = describe_clusters(frame, frame.subject) if frame.subject else "robust"
+        return {"Standard errors": f"{errors} ({self.cov_type})"}
 
     def _statistics(self) -> Facts:
         null_df = self.nobs - self._frame.design.intercept
-        facts = [
-            ("Deviance", f"{self.deviance:.6g} on {self.df_resid} df"),
-            ("Null deviance", f"{self.null_deviance:.6g} on {null_df} df"),
-        ]
+        facts = {
+            "Deviance": f"{self.deviance:.6g} on {self.df_resid} df",
+            "Null deviance": f"{self.null_deviance:.6g} on {null_df} df",
+        }
         if not self.family.has_unit_scale:
-            facts.append(("Scale", f"{self.scale:.5g}"))
+            facts["Scale"] = f"{self.scale:.5g}"
         if self.theta is not None:
             error = f" (SE {self.theta_se:.4g})" if self.theta_se else ""
-            facts.append(
-                ("Theta", f"{self.theta:.5g}{error if self._theta_estimated else ' (fixed)'}")
-            )
+            facts["Theta"] = f"{self.theta:.5g}{error if self._theta_estimated else ' (fixed)'}"
         if self._has_likelihood:
-            facts.append(
-                ("Log-likelihood", f"{self.llf:.3f} (AIC {self.aic:.2f}, BIC {self.bic:.2f})")
-            )
+            facts["Log-likelihood"] = f"{self.llf:.3f} (AIC {self.aic:.2f}, BIC {self.bic:.2f})"
         return facts
 
     def _glance(self) -> dict[str, Any]:
@@ -194,10 +182,10 @@ class LMResults(GLMResults):
         return self._covariance_facts()
 
     def _statistics(self) -> Facts:
-        facts = [("Residual SD", f"{self.scale**0.5:.5g} on {self.df_resid} df")]
+        facts = {"Residual SD": f"{self.scale**0.5:.5g} on {self.df_resid} df"}
         if test := self.f_test:
-            facts.append(("R-squared", f"{self.rsquared:.4f} (adjusted {self.rsquared_adj:.4f})"))
-            facts.append(("All terms", str(test)))
+            facts["R-squared"] = f"{self.rsquared:.4f} (adjusted {self.rsquared_adj:.4f})"
+            facts["All terms"] = str(test)
         return facts
 
     def _glance(self) -> dict[str, Any]:

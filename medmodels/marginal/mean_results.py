@@ -40,13 +40,11 @@ class MeanResults(Results):
         return "Rate ratio" if counts else "Mean ratio"
 
     def _setup(self) -> Facts:
-        facts = [("Family", str(self.family))]
+        facts, outcome = {"Family": str(self.family)}, self._response.outcome
         if event := self._response.event:
-            response = self._response
-            events = (response.outcome.y * response.outcome.weights).sum()
-            facts.append(
-                ("Event", f"{event}; {events:.10g} of {response.outcome.weights.sum():.10g}")
-            )
+            total = outcome.total_weight
+            weighted = "" if self._frame.weights is None else ", by weight"
+            facts["Event"] = f"{event}; {outcome.mean * total:.10g} of {total:.10g}{weighted}"
         return facts
 
     @checked_options

@@ -7,6 +7,7 @@ from medmodels.results.diagnosis import (
     alias_warnings,
     cluster_warnings,
     convergence_warnings,
+    describe_clusters,
     divergence_warning,
 )
 from medmodels.results.summary import Facts, Summary
@@ -23,5 +24,6 @@ __all__ = [
     "check_same_data",
     "cluster_warnings",
     "convergence_warnings",
+    "describe_clusters",
     "divergence_warning",
 ]

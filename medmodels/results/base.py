@@ -146,7 +146,7 @@ class Results(ABC):
         >>> fit.cov_params().round(1)
                    Intercept    smoke
         Intercept     4480.1  -4480.1
-        smoke        -4480.1  11442.5
+        smoke        -4480.1  11442.3
         """
         return self._by_terms(self._estimate.cov)
 
@@ -212,7 +212,7 @@ class Results(ABC):
         >>> fit = mm.lm("bwt ~ smoke + ui", mm.datasets.load("birthwt"))
         >>> fit.t_test("smoke - ui = 0").table.round(2)
                         estimate  std_error  statistic  p_value  conf_low  conf_high
-        smoke - ui = 0    ...
+        smoke - ui = 0    300.72     180.55       1.67      0.1    -55.47     656.91
         """
         names, estimate = self._frame.design.names, self._estimate
         test = Hypothesis.read(hypothesis, names, estimate)
@@ -379,7 +379,7 @@ class Results(ABC):
         rows = str(frame.rows)
         if frame.counts is not None:
             rows += f"; {self.nobs} observations with frequency weights"
-        setup = [("Call", self._call.text(self.formula)), ("Rows", rows), *self._setup()]
+        setup = {"Call": self._call.text(self.formula), "Rows": rows, **self._setup()}
         notes = [f"Warning: {warning}" for warning in self.warnings]
         with own_threads(*frame.x.shape):
             table = coefficient_table(

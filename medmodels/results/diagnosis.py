@@ -1,4 +1,4 @@
-"""The wording of what can go wrong in any fit."""
+"""The wording that all models share, above all of what can go wrong."""
 
 from __future__ import annotations
 
@@ -43,6 +43,10 @@ def divergence_warning(frame: Frame, divergence: Divergence, cause: str) -> Mode
         f"No finite estimate, Wald test or interval exists for {listing(names)}: {cause}. "
         "Merge sparse levels, leave the term out, or use a penalised fit such as Firth's."
     )
+
+
+def describe_clusters(frame: Frame, clusters: Groups) -> str:
+    return f"cluster-robust, {frame.count_subjects(clusters)} clusters of {clusters.name}"
 
 
 def cluster_warnings(frame: Frame, clusters: Groups, rank: int) -> list[ModelWarning]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 _WIDTH = 96
@@ -25,7 +25,7 @@ _LATEX = str.maketrans(
     }
 )
 
-Facts = Sequence[tuple[str, str]]
+Facts = dict[str, str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +56,7 @@ class Summary:
             return f'<tr><th style="text-align:left">{first}</th>{others}</tr>'
 
         def facts(rows: Facts) -> str:
-            return f"<table>{''.join(row(fact, 'td', 'left') for fact in rows)}</table>"
+            return f"<table>{''.join(row(fact, 'td', 'left') for fact in rows.items())}</table>"
 
         header, *rows = self.table
         body = "".join(row(cells, "td", "right") for cells in rows)
@@ -72,7 +72,7 @@ class Summary:
     def as_latex(self) -> str:
         """The summary as LaTeX that needs no packages. Names and labels are escaped."""
 
-        def lines(rows: Sequence[Sequence[str]]) -> list[str]:
+        def lines(rows: Iterable[Sequence[str]]) -> list[str]:
             return [" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in rows]
 
         def tabular(columns: str, body: list[str]) -> str:
@@ -82,9 +82,9 @@ class Summary:
         rule = r"\hline"
         parts = [
             rf"\noindent\textbf{{{self.title.translate(_LATEX)}}}",
-            tabular(r"lp{0.7\linewidth}", lines(self.setup)),
+            tabular(r"lp{0.7\linewidth}", lines(self.setup.items())),
             tabular("l" + "r" * (len(self.table[0]) - 1), [rule, header, rule, *rows, rule]),
-            tabular(r"lp{0.7\linewidth}", lines(self.statistics)),
+            tabular(r"lp{0.7\linewidth}", lines(self.statistics.items())),
             *(rf"\noindent {note.translate(_LATEX)}" for note in self.notes),
         ]
         return "\n\n\\medskip\n".join(parts) + "\n"
@@ -94,8 +94,8 @@ class Summary:
 
 
 def _aligned(facts: Facts) -> list[str]:
-    width = max((len(label) for label, _ in facts), default=0) + 2
-    return [f"{label + ':':<{width}}{value}" for label, value in facts]
+    width = max(map(len, facts), default=0) + 2
+    return [f"{label + ':':<{width}}{value}" for label, value in facts.items()]
 
 
 def format_p(p: float) -> str:

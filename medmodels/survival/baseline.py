@@ -22,6 +22,8 @@ class Baseline:
 
     def log_hazard(self, strata: Indices | None, start: Floats | None, stop: Floats) -> Floats:
         """The logarithm of the hazard on (start, stop], in each row's stratum."""
+        if not self.strata[-1] and strata is not None and not strata.any():
+            strata = None
         upto = self._count(strata, stop)
         first = 0 if strata is None else self.strata.searchsorted(strata)
         since = first if start is None else self._count(strata, start)

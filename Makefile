@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+KERNELS = $(wildcard medmodels/*/*.pyx medmodels/*/*.pxd)
+
+.PHONY: demo test lint check-wheel benchmark clean
+
+demo: $(VENV)/built
+	$(BIN)/python vignettes/demo.py
+
+test: $(VENV)/test-tools
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/lint-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(KERNELS)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Builds the sdist, then a wheel from it, and runs the demo on that wheel outside the checkout.
+check-wheel: $(VENV)/lint-tools
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	$(BIN)/python -m build --outdir "$$away" . > "$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
+	$(PYTHON) -m venv "$$away/venv"; \
+	cp vignettes/demo.py "$$away"; cd "$$away"; \
+	venv/bin/python -m pip install --quiet ./*.whl; \
+	venv/bin/python demo.py
+
+benchmark: $(VENV)/built
+	$(BIN)/python -m benchmarks $(OPTIONS)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info medmodels/*/*.c medmodels/*/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/built: pyproject.toml setup.py $(KERNELS) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# An extra's requirements are installed by name, so that the kernels are not compiled again.
+$(VENV)/%-tools: $(VENV)/built
+	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb')) \
+		['project']['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(BIN)/python -m pip install --quiet --requirement $@.txt
+	touch $@

@@ -1,0 +1,49 @@
+"""The vignettes and the examples in the manual run, and give the numbers that their text quotes."""
+
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def ratio(fit, term):
+    return round(float(np.exp(fit.params[term])), 2)
+
+
+QUOTED = {
+    "demo": lambda v: v["cox"].converged and v["ar1"].converged,
+    "lung_cancer_survival": lambda v: (
+        [ratio(v[name], "sex[T.female]") for name in ("crude", "adjusted")] == [0.59, 0.58]
+    ),
+    "recurrent_infections": lambda v: (
+        (v["first"].n_events, v["every"].n_events, ratio(v["every"], "treat[T.rIFN-g]"))
+        == (44, 76, 0.33)
+    ),
+    "epilepsy_seizures": lambda v: (
+        [ratio(v[name], "trt") for name in ("fit", "without")] == [0.99, 0.8]
+    ),
+    "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*non-interactive")
+@pytest.mark.parametrize("path", sorted((ROOT / "vignettes").glob("*.py")), ids=lambda p: p.stem)
+def test_vignette(path):
+    assert QUOTED[path.stem](runpy.run_path(str(path)))
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path):
+    text = page.read_text(encoding="utf-8")
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), encoding="utf-8")
+    runpy.run_path(str(script))
+    links = re.findall(r"\]\((?!http)([\w./]+)(?:#[\w-]+)?\)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
