@@ -1,4 +1,4 @@
-"""What the linters cannot see: kernels keep to the floors, match their stubs, and can be stopped."""
+"""What linters cannot see: kernels keep to the floors, match their stubs, and can be stopped."""
 
 import _thread
 import ast
