@@ -8,15 +8,15 @@ cdef enum:
     BLOCK = 256  # rows handled at a time, so that each step finds them in cache
 
 
-@cython.boundscheck(False)
 cdef inline double* row_of(const double[:, ::1] matrix, Py_ssize_t i) noexcept nogil:
     """The address of a row, which may be empty in a model without coefficients."""
-    return <double*> &matrix[i, 0]
+    with cython.boundscheck(False):
+        return <double*> &matrix[i, 0]
 
 
-@cython.boundscheck(False)
 cdef inline double* data_of(const double[::1] vector) noexcept nogil:
-    return <double*> &vector[0]
+    with cython.boundscheck(False):
+        return <double*> &vector[0]
 
 
 cdef inline Py_ssize_t chunk_start(
