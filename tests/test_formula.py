@@ -198,3 +198,57 @@ def test_thousands_of_terms():
 def test_bad_data(data, options, message):
     with pytest.raises(mm.DataError, match=message):
         mm.lm("y ~ x", data, **options)
+
+
+@pytest.mark.parametrize(
+    "test", ["q <= 0.2", "q != 0.2", "q %in% c(0.1, 0.3)", "cut(q, c(-1, 0.2, 1), FALSE) == 1"]
+)
+def test_float32_compares_as_it_prints(test):
+    narrow, wide = (
+        mm.model_matrix("~ 1", {"q": q}, subset=test)
+        for q in (np.float32(DATA["k"] / 10), DATA["k"] / 10)
+    )
+    assert narrow.index.equals(wide.index)
+
+
+@pytest.mark.parametrize("test", ["flag != 'FALSE'", "word == TRUE", "kind == 1", "word %in% TRUE"])
+def test_spellings_of_true(test):
+    data = DATA.assign(
+        word=DATA["flag"].astype(str).str.upper(), kind=DATA["flag"].astype("category")
+    )
+    assert mm.model_matrix("~ 1", data, subset=test).index.equals(DATA.index[DATA["flag"]])
+
+
+def test_round_as_in_r():
+    x = mm.model_matrix("~ 0 + round(q, 1)", {"q": [0.15, 0.25, 0.35, 1.15, 8.95, -4.35]})
+    assert x.iloc[:, 0].tolist() == [0.1, 0.2, 0.3, 1.1, 8.9, -4.3]
+
+
+def test_series_are_never_matched_against_their_index():
+    shuffled = DATA["x"][::-1]
+    for data, env in [({"y": DATA["y"], "v": shuffled}, None), (DATA, {"v": shuffled})]:
+        with pytest.raises(mm.DataError, match="index"):
+            mm.lm("y ~ v", data, env=env)
+
+
+def test_names_keep_their_meaning_in_a_prediction():
+    env = {"origin": 5}
+    fit = mm.lm("y ~ I(T * (x - origin)) + as.numeric(k)", DATA.assign(T=DATA["z"]), env=env)
+    env["origin"] = 1
+    new = DATA.assign(T=DATA["z"], origin=0, k=pd.Categorical(DATA["k"]))
+    assert fit.predict(new).equals(fit.fittedvalues)
+    with pytest.raises(mm.FormulaError, match="no column 'T'"):
+        fit.predict(DATA)
+
+
+@pytest.mark.parametrize(
+    "term", ["as.numeric(factor(a))", "I(a == 'p')", "factor(a, labels = 1:3)"]
+)
+def test_unseen_label_inside_an_expression(term):
+    with pytest.raises(mm.DataError, match="'P'.*known levels are 'p', 'q', 'r'"):
+        mm.lm(f"y ~ {term}", DATA).predict({"a": ["P"]})
+
+
+def test_long_numbers_stay_distinct_labels():
+    x = mm.model_matrix("~ base::factor(site)", {"site": [10**15, 10**15 + 1]})
+    assert x.columns[1] == "factor(site)[T.1000000000000001]"

@@ -106,11 +106,20 @@ def test_ar1_in_continuous_time():
 def test_ar1_can_be_negative_on_whole_lags():
     data = panel(visits=(1, 2, 3, 4))
     data["y"] *= (-1.0) ** data["t"]
-    assert check(data, "gaussian", "ar1")[0].alpha < -0.1
+    fit = check(data, "gaussian", "ar1")[0]
+    assert fit.alpha < -0.1
+    assert_same_fit(fit.update(data=data.assign(t=30 * data["t"])), fit)
+
+
+def test_one_stray_visit_does_not_define_the_step():
+    data = panel(visits=(0, 2, 4, 6)).sort_index()
+    data.iloc[np.flatnonzero(data["t"].diff() == 2)[0], 1] -= 1
+    with pytest.raises(mm.DataError, match="equal the shortest, 1"):
+        mm.gee("y ~ x | id", data, corstr="ma1", time="t")
 
 
 @pytest.mark.parametrize("corstr", ["ar1", "ma1", "toeplitz"])
-@pytest.mark.parametrize("unit", [1 / 365.25, 7, 86_400])
+@pytest.mark.parametrize("unit", [1e-4, 1 / 365.25, 7, 86_400])
 def test_unit_of_time_changes_no_estimate(corstr, unit):
     data = panel()
     fit = mm.gee("y ~ x | id", data, corstr=corstr, time="t")

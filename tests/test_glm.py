@@ -60,10 +60,25 @@ def test_separation_is_flagged_exactly_when_a_linear_program_finds_it():
     assert 20 < sum(found) < 130
 
 
-def test_extreme_covariate_is_not_separation(study):
-    study.loc[0, ["x", "ill"]] = 1e6, 1
-    fit = mm.glm("ill ~ x", study, family="binomial")
-    assert_close(fit.bse, mm.glm("ill ~ x", study[1:], family="binomial").bse, 1e-6)
+@pytest.mark.parametrize(("columns", "code"), [(["x"], 1e6), (["x"], 1e10), (["x", "w"], 1e7)])
+def test_row_with_an_extreme_value_that_is_fitted_exactly_changes_nothing(study, columns, code):
+    study["w"] += study["ill"] / 4 - study["time"] / 500
+    study.loc[0, [*columns, "ill", "status"]] = *[-code] * len(columns), 0, 0
+    for fit in (
+        mm.glm("ill ~ x + w | id", study, family="binomial"),
+        mm.gee("ill ~ x + w | id", study, family="binomial"),
+        mm.coxph("Surv(time, status) ~ x + w | id", study),
+    ):
+        assert_close(fit.tidy().iloc[:, 1:3], fit.update(data=study[1:]).tidy().iloc[:, 1:3], 1e-6)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_profile_under_complete_separation(link):
+    data = {"b": [1, 1, 0, 0], "z": [2.2, -1, 0.2, -0.3], "e": [0, 0, 1, 1]}
+    limits = separated("e ~ z + b", data, link=link).conf_int(method="profile")
+    assert limits.loc["z"].tolist() == [-np.inf, np.inf]
+    assert limits.loc["b", 0] == -np.inf
+    assert np.isfinite(limits.loc["b", 1])
 
 
 def test_profile_gives_a_diverging_coefficient_one_limit():

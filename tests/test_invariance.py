@@ -61,6 +61,7 @@ def test_narrow_dtypes_do_not_overflow(model, study):
         ),
         lambda d: pl.from_pandas(d.convert_dtypes()),
         pa.Table.from_pandas,
+        lambda d: pa.table(d.astype({"arm": "category"})).to_pandas(types_mapper=pd.ArrowDtype),
         lambda d: pa.Table.from_pandas(d.astype({"arm": "category"})),
     ],
 )

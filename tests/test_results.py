@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from checks import assert_close, assert_same_fit
 from matplotlib import pyplot
@@ -37,6 +38,14 @@ def test_t_test_equals_a_change_of_reference(model, fit, study):
     assert test.table.index.tolist() == ["- arm[T.placebo] + arm[T.surgery] = 0", "x = 0.5"]
 
 
+def test_hypotheses_go_by_name(model, study):
+    fit = model("poly(x,2) + dose * age", study)
+    labelled = fit.t_test(pd.Series({"age": 1, "poly(x, 2)[1]": -1}))
+    assert labelled.table.equals(fit.t_test("age - poly(x,2)[1]").table)
+    assert fit.wald_test("poly(x,2)").df == 2
+    assert fit.wald_test("age:dose").pvalue == pytest.approx(fit.pvalues["dose:age"])
+
+
 def test_wald_test(fit):
     names = ["arm[T.placebo]", "arm[T.surgery]"]
     chi2 = fit.params[names] @ np.linalg.solve(
@@ -61,6 +70,9 @@ def test_update(model, study):
     assert_same_fit(fit.update(". ~ . - x:arm + dose"), want)
     assert fit.update(". ~ . - x:arm + dose").formula == want.formula
     assert fit.update(data=study[:100], options={"subset": None}).nobs == 100
+    assert "x:dose" in fit.update(". ~ . * dose").params
+    with pytest.raises(mm.DataError, match="weights was a vector"):
+        model("x", study, weights=study["dose"].to_numpy()).update(data=study[::-1])
     with pytest.raises(mm.FormulaError, match="dose cannot be taken out"):
         fit.update(". ~ . - dose")
 

@@ -186,6 +186,8 @@ def test_d11_blanks_and_empty_rows_are_missing(model, study):
         (lambda d: d["arm"].mask(d.index == 0, "Drug"), "differ only by case.*'Drug'.*str.lower"),
         (lambda d: d["arm"].mask(d.index == 0, "drug "), "outer spaces.*'drug '.*str.strip"),
         (lambda d: d["x"].map("{:.1f}".format).str.replace(".", ","), "commas.*decimal=','"),
+        (lambda d: d["arm"].mask(d.index == 0, "."), "often mean missing"),
+        (lambda d: d["x"].map("{:.1f} kg".format), "not numbers: '.*kg'"),
         (lambda d: d["dose"].astype(str), "numbers as text.*to_numeric"),
         (lambda d: pd.to_datetime(d["age"], unit="D"), "dates.*dt.days"),
         (lambda d: pd.to_datetime(d["age"], unit="D").dt.date, "dates"),

@@ -55,6 +55,7 @@ def test_s2_rounding_does_not_break_ties(lung, ties):
     assert fit.concordance == days.concordance
     assert_close(fit.basehaz()["hazard"], days.basehaz()["hazard"], 1e-12)
     assert_close(fit.predict(lung, "expected"), days.predict(lung, "expected"), 1e-12)
+    assert_same_fit(days.update("Surv(time / 7 + 1.7e9, status) ~ ."), days, 1e-12)
     assert_same_fit(days.update("Surv(time * 1e-12, status) ~ ."), days, 1e-12)
 
 
@@ -72,9 +73,19 @@ def test_s3_monotone_likelihood(lung, options):
 
 
 def test_s3_covariate_that_orders_the_deaths(lung):
+    order = lung["time"].rank(method="first")
     with pytest.warns(mm.SeparationWarning, match="'leak'"):
-        fit = mm.coxph("Surv(time, status) ~ leak", lung.assign(leak=lung["time"]))
-    assert fit.params["leak"] == -np.inf
+        fit = mm.coxph(
+            "Surv(time, status) ~ leak + w", lung.assign(leak=order, time=order, w=lung["age"])
+        )
+    np.testing.assert_equal(fit.params.to_numpy(), [-np.inf, np.nan])
+
+
+@pytest.mark.parametrize("weight", [1e-2, 1e-5, 1e-8])
+def test_s3_group_of_little_weight(lung, weight):
+    lung["spared"] = (lung.index == 2).astype(int)
+    with pytest.warns(mm.SeparationWarning, match="'spared'"):
+        mm.coxph("Surv(time, status) ~ spared + age", lung, weights=weight ** lung["spared"])
 
 
 def test_s4_known_values():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from scipy import special
 
 from medmodels.errors import DataError, listing
 from medmodels.formula.call import MAX_SIZE, Call
-from medmodels.formula.slips import check_is_labels
+from medmodels.formula.slips import NUMBER, check_is_labels
 from medmodels.formula.values import (
     Factor,
     Matrix,
@@ -86,8 +85,25 @@ def _log(call: Call, x: Value, base: Value = None) -> Value:
 
 
 def _round(call: Call, x: Value, digits: Value = 0) -> Value:
-    places = call.count(digits, "digits", least=-MAX_SIZE)
-    return elementwise(call, lambda x: np.round(x, places), x)
+    scale = 10.0 ** np.clip(call.count(digits, "digits", least=-MAX_SIZE), -300, 300)
+
+    def nearest(x: Floats) -> Any:
+        """As in R, 0.15 goes down because it is stored as a little less; true ties go to even."""
+        down, up = np.floor(x * scale) / scale, np.ceil(x * scale) / scale
+        return np.select(
+            [x - down < up - x, x - down > up - x], [down, up], np.rint(x * scale) / scale
+        )
+
+    return elementwise(call, nearest, x)
+
+
+def at_precision(constants: Floats, column: Floats) -> Floats:
+    """Constants to compare with a column. If that came from float32, its 0.2 is not float64's."""
+    narrow = constants.astype(np.float32)
+    if np.array_equal(narrow, constants) or (constants == np.rint(constants)).all():
+        return constants
+    is_narrow = np.array_equal(column.astype(np.float32), column, equal_nan=True)
+    return narrow.astype(np.float64) if is_narrow else constants
 
 
 def _comparison(operation: np.ufunc) -> Function:
@@ -96,9 +112,11 @@ def _comparison(operation: np.ufunc) -> Function:
             isinstance(v, str) or (isinstance(v, Factor) and v.kind != "logical") for v in (x, y)
         ):
             x, y = _comparable_codes(call, x, y, ordering=operation not in (np.equal, np.not_equal))
-        return _truth(
-            call, lambda x, y: np.where(np.isnan(x) | np.isnan(y), np.nan, operation(x, y)), x, y
-        )
+        return _truth(call, outcome, x, y)
+
+    def outcome(x: Floats, y: Floats) -> Any:
+        x, y = (at_precision(a, b) if len(a) == 1 else a for a, b in ((x, y), (y, x)))
+        return np.where(np.isnan(x) | np.isnan(y), np.nan, operation(x, y))
 
     return compare
 
@@ -122,7 +140,7 @@ def _comparable_codes(call: Call, x: Value, y: Value, ordering: bool) -> list[Va
 
 def _labels_or_constant(call: Call, value: Value, other: Value) -> Factor | str:
     if isinstance(value, str | int | float):
-        return label_of(value)
+        return other.spelling(value) if isinstance(other, Factor) else label_of(value)
     if isinstance(value, tuple):
         raise call.error("to match any of several values, use %in%")
     factor = as_labels(value, call.node.text)
@@ -136,14 +154,13 @@ def _within(call: Call, x: Value, table: Value) -> Value:
     if not all(isinstance(item, str | int | float) for item in items):
         raise call.error("the right side must be constants, as in c(1, 2)")
     if isinstance(x, np.ndarray) and not any(isinstance(item, str) for item in items):
-        found = np.isin(x, call.numbers(table, "the right side"))
+        found = np.isin(x, at_precision(call.numbers(table, "the right side"), x))
         return logical(found, np.isnan(x))
     factor = _labels_or_constant(call, x, items[0] if items else None)
     if isinstance(factor, str):
         raise call.error("the left side must be a column")
-    if factor.kind == "logical":
-        items = tuple(bool(item) if item in (0, 1) else item for item in items)
-    return logical(factor.with_levels(items).codes >= 0, factor.codes < 0)
+    wanted = [factor.spelling(item) for item in items]
+    return logical(factor.with_levels(wanted).codes >= 0, factor.codes < 0)
 
 
 def _and(call: Call, x: Value, y: Value) -> Value:
@@ -198,11 +215,16 @@ def _as_numeric(call: Call, x: Value) -> Value:
     if not isinstance(x, Factor) or x.kind in ("logical", "dates"):
         return elementwise(call, np.positive, x)
     if x.kind != "text":
+        labels = x.labels
+        if all(map(NUMBER.fullmatch, labels)) and labels != [
+            str(k + 1) for k in range(len(labels))
+        ]:
+            raise DataError(
+                f"{call.node.text} could mean the labels ({listing(labels, 3)}) or their positions. "
+                f"For the labels, write as.numeric(as.character({call.source(x)}))."
+            )
         return np.where(x.codes < 0, np.nan, x.codes + 1)
-    odd = [
-        s for s in x.labels if not re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", s)
-    ]
-    if odd:
+    if odd := [label for label in x.labels if not NUMBER.fullmatch(label)]:
         raise DataError(f"{call.node.text} meets entries that are not numbers: {listing(odd)}.")
     return np.array([*map(float, x.labels), np.nan])[x.codes]
 
@@ -239,6 +261,8 @@ def _vector(call: Call, *items: Value) -> Value:
     flat = tuple(v for item in items for v in (item if isinstance(item, tuple) else (item,)))
     if not all(isinstance(item, str | int | float) for item in flat):
         raise call.error("only constants can be joined; cbind() joins columns")
+    if len(flat) > 10 * MAX_SIZE:
+        raise call.error(f"a vector may have {10 * MAX_SIZE:,} constants at most")
     return flat
 
 
@@ -303,6 +327,7 @@ FUNCTIONS: dict[str, Function] = {
     "round": _round,
     "as.numeric": _as_numeric,
     "as.integer": lambda call, x: elementwise(call, np.trunc, _as_numeric(call, x)),
+    "as.logical": lambda call, x: _not(call, _not(call, x)),
     "as.character": _as_character,
     "c": _vector,
     "mean": _summary(np.mean),

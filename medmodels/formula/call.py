@@ -26,6 +26,7 @@ class Memory:
 
     states: dict[str, Any] = field(default_factory=dict)
     learning: bool = True
+    admits_new_levels: bool = False  # as the groups of a random effect do, in a prediction
     counts: Floats | None = None  # frequency weights, which terms learn from as repeated rows
 
 
@@ -38,7 +39,7 @@ class Call:
     sources: dict[int, str]
 
     def error(self, problem: str) -> FormulaError:
-        return FormulaError(f"In {self.node.text}: {problem}.")
+        return FormulaError(f"In {self.node.text[:200]}: {problem}.")
 
     def source(self, value: Value) -> str:
         return self.sources.get(id(value), self.node.text)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medmodels.errors import DataError, FormulaError, listing
+from medmodels.errors import DataError, FormulaError
 from medmodels.formula.call import as_numbers
 from medmodels.formula.contrasts import Coding, code_levels
 from medmodels.formula.slips import check_is_labels
 from medmodels.formula.syntax import Node
-from medmodels.formula.terms import Terms
+from medmodels.formula.terms import Terms, expand, read_formula
 from medmodels.formula.values import Column, Factor, Matrix, Surv, as_factor, as_labels, take
 from medmodels.numerics.arrays import Floats, Indices
 
@@ -46,6 +46,15 @@ class Design:
     names: list[str]
     levels: Mapping[Node, list[str]]
 
+    def find_term(self, text: str) -> Block | None:
+        """The term that `text` names, however it is spaced and its variables are ordered."""
+        try:
+            products = expand(read_formula(f"~ {text}")).products
+        except FormulaError:
+            return None
+        found = (b for b in self.blocks if [set(b.variables)] == list(map(set, products)))
+        return next(found, None)
+
     def fill(self, values: Mapping[Node, Variable], n_rows: int) -> Floats:
         """The column-major matrix for variables that have this design's levels."""
         x = np.empty((n_rows, len(self.names)), order="F")
@@ -68,19 +77,8 @@ class Design:
         """A variable of new data, in the form that it had in the fit."""
         assert not isinstance(value, Surv)
         if node in self.levels:
-            return match_levels(as_labels(value, node.text), self.levels[node], node.label)
+            return as_labels(value, node.text).conformed(self.levels[node], node.label)
         return value if isinstance(value, Matrix) else as_numbers(value, node.label, "The model")
-
-
-def match_levels(factor: Factor, known: list[str], name: str) -> Factor:
-    """Code new labels as the fit's were coded."""
-    seen = set(known)
-    if unseen := [label for label in factor.without_empty().labels if label not in seen]:
-        raise DataError(
-            f"{name} has levels that the fit did not see: {listing(unseen)}. "
-            f"The known levels are {listing(known, 20)}."
-        )
-    return factor.with_levels(known)
 
 
 def _column(value: Variable, coding: Coding, j: int) -> Floats:
@@ -143,11 +141,7 @@ def build_design(
         ]
         width = math.prod([_width(value) - drop for value, _, drop in parts])
         total = len(names) + width
-        if total > MAX_COLUMNS or total * n_rows > MAX_CELLS:
-            raise FormulaError(
-                f"With {label} the design has {total:,} columns and {n_rows:,} rows, past the "
-                f"limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} values."
-            )
+        check_size(label, total, n_rows)
         codings = tuple(starmap(_coding, parts))
         prefixes = [""]
         for node, coding in zip(product, codings, strict=True):
@@ -158,6 +152,14 @@ def build_design(
         twice = next(name for name in names if names.count(name) > 1)
         raise FormulaError(f"Two columns of the design are named {twice!r}. Rename the column.")
     return Design(intercept, tuple(blocks), names, levels)
+
+
+def check_size(label: str, n_columns: int, n_rows: int) -> None:
+    if n_columns > MAX_COLUMNS or n_columns * n_rows > MAX_CELLS:
+        raise FormulaError(
+            f"With {label} the design has {n_columns:,} columns and {n_rows:,} rows, past the "
+            f"limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} values."
+        )
 
 
 def _width(value: Variable) -> int:

@@ -11,9 +11,12 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, listing
+from medmodels.formula.arithmetic import at_precision
 from medmodels.formula.call import Call
 from medmodels.formula.contrasts import NAMED, Contrast
 from medmodels.formula.values import Factor, Value, as_factor, label_of
+
+_MAX_POLY_LEVELS = 26
 
 
 def cross(factors: list[Factor], join: Callable[[tuple[str, ...]], str]) -> Factor:
@@ -54,25 +57,16 @@ def _factor(
 ) -> Factor:
     factor = as_factor(x, call.node.text)
     if levels is not None:
-        wanted = [label_of(level) for level in _constants(call, levels, "levels")]
+        wanted = [factor.spelling(level) for level in _constants(call, levels, "levels")]
         if len(set(wanted)) < len(wanted):
             raise call.error("a level is listed twice")
         factor = factor.with_levels(wanted)
-    else:
+    elif not call.memory.admits_new_levels:
         known = call.learn(lambda: factor.without_empty().levels)
-        if not call.memory.learning:
-            factor = extend_levels(factor, known) if labels is None else factor.with_levels(known)
-        elif len(known) < len(factor.levels):
-            factor = factor.with_levels(known)
+        if not call.memory.learning or len(known) < len(factor.levels):
+            factor = factor.conformed(known, call.source(x))
     kind: Any = "ordered" if call.flag(ordered, "ordered") or factor.kind == "ordered" else "typed"
-    return replace(_relabel(call, factor, labels), kind=kind)
-
-
-def extend_levels(factor: Factor, known: Any) -> Factor:
-    """Code new data as the fit's were. Unseen labels follow, to be refused where they matter."""
-    labels = set(map(label_of, known))
-    unseen = [level for level in factor.without_empty().levels if label_of(level) not in labels]
-    return factor.with_levels([*known, *unseen])
+    return replace(_relabel(call, factor, labels), kind=kind, contrast=None)
 
 
 def _find_level(call: Call, factor: Factor, level: Value, by_position: bool) -> str:
@@ -85,8 +79,8 @@ def _find_level(call: Call, factor: Factor, level: Value, by_position: bool) -> 
             )
         if position <= len(labels):
             return labels[position - 1]
-    elif isinstance(level, str | int | float) and label_of(level) in labels:
-        return label_of(level)
+    elif isinstance(level, str | int | float) and factor.spelling(level) in labels:
+        return factor.spelling(level)
     raise DataError(f"In {call.node.text}: the reference must be one of {listing(labels, 20)}.")
 
 
@@ -94,7 +88,7 @@ def _relevel(call: Call, x: Value, ref: Value) -> Factor:
     factor = as_factor(x, call.node.text)
     first = call.learn(lambda: _find_level(call, factor, ref, by_position=True))
     rest = [label for label in factor.labels if label != first]
-    return replace(factor.with_levels([first, *rest]), kind="typed")
+    return replace(factor.with_levels([first, *rest]), kind="typed", contrast=None)
 
 
 def _coded(call: Call, x: Value, contr: Value = None, levels: Value = None) -> Factor:
@@ -103,6 +97,10 @@ def _coded(call: Call, x: Value, contr: Value = None, levels: Value = None) -> F
         contr = NAMED.get(contr, contr)
     if not isinstance(contr, Contrast | None):
         raise call.error(f"the contrast must be one of {', '.join(NAMED)}")
+    if isinstance(levels, float):
+        raise call.error("give levels=c(...); keeping only some contrasts is not supported")
+    if contr and contr.scheme == "poly" and len(factor.levels) > _MAX_POLY_LEVELS:
+        raise call.error(f"polynomial contrasts take {_MAX_POLY_LEVELS} levels at most")
     if contr and contr.reference is not None and call.memory.learning:
         _find_level(call, factor, contr.reference, by_position=False)
     return replace(factor, contrast=contr)
@@ -140,9 +138,10 @@ def _cut(
     if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise call.error("breaks must be two or more different numbers")
 
-    codes = edges.searchsorted(values, side="left" if closed_right else "right") - 1
+    stored = at_precision(edges, values)
+    codes = stored.searchsorted(values, side="left" if closed_right else "right") - 1
     if closed_end:
-        codes[values == edges[0]], codes[values == edges[-1]] = 0, len(edges) - 2
+        codes[values == stored[0]], codes[values == stored[-1]] = 0, len(edges) - 2
     codes[codes >= len(edges) - 1] = -1
     if labels is False:
         return np.where(codes < 0, np.nan, codes + 1)
@@ -195,10 +194,11 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: _named(contrast) for name, contrast in NAMED.items()},
     **dict.fromkeys(["contr.treatment", "Treatment"], _treatment),
     **dict.fromkeys(["factor", "as.factor"], _factor),
+    "ordered": lambda call, x, levels=None, labels=None: _factor(call, x, levels, labels, True),
     "C": _coded,
     "relevel": _relevel,
     "cut": _cut,
     "interaction": _interaction,
     "strata": _strata,
 }
-TAKE_AS_TYPED = frozenset(["factor", "as.factor", "C"])
+TAKE_AS_TYPED = frozenset(["factor", "as.factor", "ordered", "C"])

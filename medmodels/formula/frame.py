@@ -10,7 +10,7 @@ import numpy as np
 
 from medmodels.errors import DataError, FormulaError, choose
 from medmodels.formula.call import Memory, as_numbers
-from medmodels.formula.design import Design, as_variable, build_design
+from medmodels.formula.design import Design, as_variable, build_design, check_size
 from medmodels.formula.factors import cross
 from medmodels.formula.mask import RowMask, Rows
 from medmodels.formula.scope import Scope
@@ -126,7 +126,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     response = formula.response and mask.read(formula.response)
     if isinstance(response, Matrix):  # a binomial row with no trials
         mask.drop_weightless(np.abs(response.values).sum(axis=1))
-    variables = {node: mask.read(node) for node in terms.variables}
+    variables = _read_variables(mask, terms)
     offset = read_offset(mask, terms, options["offset"])
     subject = subject_node and _read_subject(mask, subject_node)
     roles = {
@@ -146,7 +146,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         terms,
         design,
         Memory(memory.states, learning=False),
-        options,
+        {**options, "env": dict(mask.scope.env)},
         rows,
         design.fill(values, rows.n_used),
         used(response),
@@ -159,6 +159,15 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     )
     _check_weights(frame)
     return frame
+
+
+def _read_variables(mask: RowMask, terms: Terms) -> dict[Node, Column]:
+    variables, width = {}, 0
+    for node in terms.variables:
+        value = variables[node] = mask.read(node)
+        if isinstance(value, Matrix):  # stop before the bases alone fill the memory
+            check_size(node.label, width := width + len(value.labels), mask.table.n_rows)
+    return variables
 
 
 def _dot_columns(

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError
-from medmodels.formula.design import match_levels
 from medmodels.formula.frame import Frame, join_strata, read_offset
 from medmodels.formula.mask import RowMask
 from medmodels.formula.scope import Scope
@@ -71,5 +70,5 @@ def new_rows(
     x = frame.design.fill(values, table.n_rows if positions is None else len(positions))
     strata = None
     if with_strata and frame.strata and (groups := join_strata(frame.terms, values)):
-        strata = match_levels(groups.factor, frame.strata.factor.labels, groups.name).codes
+        strata = groups.factor.conformed(frame.strata.factor.labels, groups.name).codes
     return NewRows(table.index, positions, x, used(offset), strata, used(response))

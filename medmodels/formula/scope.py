@@ -5,17 +5,18 @@ from __future__ import annotations
 import functools
 import inspect
 import keyword
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, FormulaError, listing, nearest
 from medmodels.formula import arithmetic, bases, contrasts, factors, responses
-from medmodels.formula.call import Call, Memory
+from medmodels.formula.call import Call, Memory, as_numbers
 from medmodels.formula.slips import check_spelling
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table, read_column
@@ -31,6 +32,17 @@ _CONSTANTS: dict[str, Value] = {
     "F": False,
     **contrasts.NAMED,
 }
+
+
+class _Column(NamedTuple):
+    """What a fit remembers of a column that it read."""
+
+    kind: Any
+    levels: Sequence[Any] = ()
+
+    @classmethod
+    def of(cls, value: Column) -> _Column:
+        return cls(value.kind, value.levels) if isinstance(value, Factor) else cls("numbers")
 
 
 class Scope:
@@ -56,9 +68,13 @@ class Scope:
         return value
 
     def check_known(self, node: Node) -> None:
-        """Refuse a plain name that stands for nothing, without reading its column."""
-        if node.kind == "name" and node.head not in self.table and node.head not in self.env:
-            raise self._unknown(node.head)
+        """Refuse names that stand for nothing, without reading any column."""
+        for name in node.names:
+            is_constant = node.kind != "name" and name in _CONSTANTS
+            if not (name in self.table or name in self.env or is_constant):
+                raise self._unknown(name)
+        if node.kind == "call" and not (node.head in SPECIALS or node.head in self.env):
+            self._function(node)
 
     def _evaluate(self, node: Node, as_typed: bool = False) -> Value:
         if node.kind == "constant":
@@ -67,9 +83,7 @@ class Scope:
             return self._look_up(node, as_typed)
         if callable(own := self.env.get(node.head)):
             return self._call_own(own, node)
-        function = FUNCTIONS.get(node.head.removeprefix("np.").removeprefix("numpy."))
-        if function is None:
-            raise self._unknown_function(node)
+        function = self._function(node)
         values = [self._evaluate(arg, node.head in factors.TAKE_AS_TYPED) for arg in node.args]
         sources = {id(value): arg.label for value, arg in zip(values, node.args, strict=True)}
         call = Call(node, self.memory, sources)
@@ -82,69 +96,87 @@ class Scope:
         name = node.head
         if node.key == ".":
             raise FormulaError("The dot stands for columns only as a term on the right side.")
+        if not self.memory.learning and node.key in self.memory.states:
+            return self._recall(name, self.memory.states[node.key])
         if name in self.table:
-            return self._recall(name, self.table[name], as_typed)
-        if name in self.env:
-            return self._read_own(self.env[name], name)
-        if name in _CONSTANTS:
-            return _CONSTANTS[name]
-        raise self._unknown(name)
-
-    def _recall(self, name: str, value: Column, as_typed: bool) -> Column:
-        """Check raw text in a fit. In a prediction, read a column as the fit's column was."""
-        key, states = f"`{name}`", self.memory.states
+            value: Value = self.table[name]
+        elif name in self.env:
+            value = self._read_own(self.env[name], name)
+        elif name in _CONSTANTS:
+            value = _CONSTANTS[name]
+        else:
+            raise self._unknown(name)
+        if isinstance(value, Factor) and not as_typed:
+            check_spelling(value, name)
         if self.memory.learning:
-            if isinstance(value, Factor):
-                if not as_typed:
-                    check_spelling(value, name)
-                states[key] = value.levels, value.kind
-        elif key in states and states[key][1] != "logical":
-            levels, kind = states[key]
-            return replace(factors.extend_levels(as_labels(value, name), levels), kind=kind)
-        elif key in states and isinstance(value, np.ndarray):
-            if not np.isin(value[~np.isnan(value)], (0, 1)).all():
-                raise DataError(f"Column {name!r} must be true or false, as it was in the fit.")
-            return Factor(np.nan_to_num(value, nan=-1).astype(np.intp), *states[key])
+            self.memory.states[node.key] = (
+                _Column.of(value) if isinstance(value, _COLUMNS) else value
+            )
         return value
+
+    def _recall(self, name: str, known: _Column | Value) -> Value:
+        """In a prediction a name means what it did in the fit: a constant, or a kind of column."""
+        if not isinstance(known, _Column):
+            return known
+        if name not in self.table:
+            raise self._unknown(name)
+        value = self.table[name]
+        if known.kind in ("numbers", "logical"):
+            if isinstance(value, Factor):
+                value = value.numbers() if value.is_numbered else as_numbers(value, name, "The fit")
+            if known.kind == "numbers":
+                return value
+        factor = as_labels(value, name)
+        if known.kind == "logical":
+            factor = replace(factor.conformed((0, 1), name), levels=known.levels)
+        elif not self.memory.admits_new_levels:
+            factor = factor.conformed(known.levels, name)
+        return replace(factor, kind=known.kind)
 
     def _call_own(self, function: Callable[..., Any], node: Node) -> Value:
         values = [_exported(self._evaluate(arg)) for arg in node.args]
         args, options = _split_arguments(node, values, lambda label: label)
-        return self._read_own(function(*args, **options), node.text)
+        result = function(*args, **options)
+        if np.ndim(result) and len(result) == self.table.n_rows:
+            return read_column(result, node.text)
+        return self._read_own(result, node.text)
 
     def _read_own(self, value: Any, name: str) -> Value:
+        """An array or Series as long as the data is a column; all else is constant."""
         if callable(value):
             raise FormulaError(f"{name} is a function; call it, as in {name}(x).")
+        if getattr(value, "shape", None) == (self.table.n_rows,):
+            return self.table.aligned(value, name)
         if isinstance(value, np.generic) or getattr(value, "ndim", 1) == 0:
             value = value.item()
         if isinstance(value, str | bool | None):
             return value
-        if isinstance(value, Real):
+        if isinstance(value, Real | Decimal):
             return float(value)
-        if len(value) == self.table.n_rows and self._is_column(name, value):
-            return read_column(value, name)
-        return tuple(v if isinstance(v, str | bool) else float(v) for v in np.ravel(value).tolist())
-
-    def _is_column(self, name: str, value: Any) -> bool:
-        """Knots given in `env` must stay knots for new data that has as many rows."""
-        key = f"env {name}"
-        if self.memory.learning:
-            self.memory.states[key] = True
-        return key in self.memory.states
+        if isinstance(value, Collection) and not isinstance(value, Mapping):
+            return tuple(self._read_own(item, name) for item in value)
+        raise DataError(f"{name} must be numbers or text, not {type(value).__name__}.")
 
     def _unknown(self, name: str) -> FormulaError:
         columns = [str(column) for column in self.table.names]
         return FormulaError(
             f"The data have no column {name!r}.{nearest(name, columns)} "
             f"The columns are {listing(list(self.table.names), 12)}."
+            + " Use reset_index() to make the index a column."
+            * (name in self.table.index.names)
         )
 
-    def _unknown_function(self, node: Node) -> FormulaError:
+    def _function(self, node: Node) -> Callable[..., Value]:
+        name = node.head.removeprefix("np.").removeprefix("numpy.")
+        if name in FUNCTIONS and not node.head.endswith(".var"):  # NumPy's has another divisor
+            return FUNCTIONS[name]
         if node.head in SPECIALS:
-            return FormulaError(f"{node.text} must be a term of its own, not inside a call.")
+            raise FormulaError(f"{node.text} must be a term of its own, not inside a call.")
         if node.head in ("Censored", "frailty"):
-            return FormulaError(f"This model cannot use {node.text}.")
-        return FormulaError(
+            raise FormulaError(f"This model cannot use {node.text}.")
+        if node.head == "~":
+            raise FormulaError(f"In {node.text}: for logical not, write !.")
+        raise FormulaError(
             f"Formulas have no function {node.head!r}.{nearest(node.head, FUNCTIONS)} "
             "Pass a function of your own in env=."
         )

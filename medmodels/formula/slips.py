@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import re
+from unicodedata import normalize
 
 import numpy as np
 
 from medmodels.errors import DataError, listing
 from medmodels.formula.values import Factor
 
-_NUMBER = re.compile(r"\s*[-+\u2212]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _TYPED_NUMBER = re.compile(r"\s*[-+\u2212$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£]?\s*")
+_MEASUREMENT = re.compile(
+    rf"{_TYPED_NUMBER.pattern}|\s*[<>]?[-\d.,]+(:\d\d| ?[a-zµμ°/]{{2,6}}| \w)\s*"
+)
+_MAX_DOSES = 20
 _DATE = re.compile(
     r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}"
-    r"|\d\d?[-/ ]?[A-Za-z]{3}[-/ ]?(\d\d){1,2}|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?\s*"
+    r"|\d\d?[-/ ]?[A-Za-z]{3}[-/ ]?(\d\d){1,2}|[A-Za-z]{3,9} \d\d?, \d{4}"
+    r"|\d\d? [A-Za-z]{3,9} \d{4}|(19|20)\d\d-[01]\d)([T ]\d\d?:\d\d.*)?\s*"
 )
 _SAMPLE = 1_000  # of the distinct labels, which is plenty to tell what a column holds
 
@@ -23,7 +29,13 @@ def check_spelling(factor: Factor, name: str) -> None:
     if factor.kind != "text":
         return
     labels = list(map(str, factor.levels))
-    plain = list(map(str.casefold, map(str.strip, labels)))
+    plain = [normalize("NFKC", label).strip().casefold() for label in labels]
+    if "." in plain:
+        check_is_labels(factor, name)  # in a column of numbers, say that instead
+        raise DataError(
+            f"Column {name!r} has entries '.', which often mean missing. If so, read the file with "
+            f"na_values='.'; if it is a level, write C({name})."
+        )
     if len(set(plain)) == len(plain):
         return
     spellings: dict[str, list[str]] = {}
@@ -31,8 +43,8 @@ def check_spelling(factor: Factor, name: str) -> None:
         spellings.setdefault(key, []).append(label)
     clashes = [label for group in spellings.values() if len(group) > 1 for label in group]
     raise DataError(
-        f"Column {name!r} has labels that differ only by case or outer spaces: {listing(clashes)}. "
-        f"If they are the same, use data[{name!r}].str.strip().str.lower(); if they really "
+        f"Column {name!r} has labels that differ only by case, outer spaces or encoding: {listing(clashes)}. "
+        f"If they are the same, use data[{name!r}].str.strip().str.lower() or .str.normalize('NFKC'); if they really "
         f"differ, write factor({name})."
     )
 
@@ -48,13 +60,15 @@ def check_is_labels(factor: Factor, name: str) -> None:
             f"unit. Make them numbers first, as in (pd.to_datetime(data[{name!r}]) - origin)"
             f".dt.days or data[{name!r}].dt.days, or write factor({name}) for a level for each."
         )
-    numeric = np.array([bool(_TYPED_NUMBER.fullmatch(label)) for label in sample])
+    # A few labels such as "10 mg" are doses; dozens are measurements.
+    pattern = _MEASUREMENT if len(sample) > _MAX_DOSES else _TYPED_NUMBER
+    numeric = np.array([bool(pattern.fullmatch(label)) for label in sample])
     if not numeric.any():
         return
     counts = np.bincount(factor.codes + 1, minlength=len(sample) + 1)[1 : len(sample) + 1]
     if 2 * numeric.sum() <= len(sample) and 2 * counts[numeric].sum() <= counts.sum():
         return
-    odd = [label for label in map(str, factor.levels) if not _NUMBER.fullmatch(label)]
+    odd = [label for label in map(str, factor.levels) if not NUMBER.fullmatch(label)]
     mend = f"pd.to_numeric(data[{name!r}])"
     if not odd:
         problem = f"holds numbers as text ({listing(sample[:3])})"

@@ -18,7 +18,7 @@ MAX_LENGTH = 100_000
 MAX_DEPTH = 60
 
 _TOKEN = re.compile(
-    r"""(?P<space>(?:\s|\#[^\n]*)+)
+    r"""(?P<space>(?:\s|\#[^\n]*|(?:survival|splines|stats|base)::)+)
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
       | (?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`]+`)
       | (?P<string>"[^"]*"|'[^']*')
@@ -247,7 +247,9 @@ class _Parser:
     def _unexpected(self, wanted: str) -> FormulaError:
         found = repr(self.next.text) if self.next.text else "the end"
         hint = " (to compare, write ==)" if self.next.text == "=" else ""
-        if self.next.kind == "name" and self.tokens[self.at - 1].kind in ("name", "number"):
+        if self.next.text in ("and", "or"):
+            hint = " (write & for and, | for or)"
+        elif self.next.kind == "name" and self.tokens[self.at - 1].kind in ("name", "number"):
             hint = " (put a column name with spaces or a leading digit in `backticks`)"
         return self._error(f"Expected {wanted} but found {found}{hint}")
 

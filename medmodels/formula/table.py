@@ -33,6 +33,12 @@ class Table:
             self.n_rows = len(self._index)
         elif isinstance(data, Mapping):
             self.names, self.n_rows = data.keys(), _common_length(data)
+            indexes = [column.index for column in data.values() if isinstance(column, pd.Series)]
+            self._index = indexes[0] if indexes else None
+            if not all(index.equals(indexes[0]) for index in indexes):
+                raise DataError(
+                    "The Series in the data differ in their index. Make a frame of them."
+                )
         else:
             data = nw.from_native(data, eager_only=True, pass_through=True)
             if not isinstance(data, nw.DataFrame):
@@ -118,6 +124,8 @@ def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
     if values.ndim != 1 or values.dtype.kind == "c":
         raise DataError(f"{name} must be a vector of real numbers or labels.")
 
+    if hasattr(getattr(values.dtype, "pyarrow_dtype", None), "index_type"):  # a dictionary
+        values = values.__arrow_array__().to_pandas().array
     kind = values.dtype.kind
     if isinstance(values, pd.Categorical):
         levels = values.categories.tolist()
@@ -175,7 +183,7 @@ def _read_objects(factor: Factor) -> Floats | Factor:
             isinstance(v, int | np.integer) and abs(int(v)) > _EXACT_INTEGERS for v in factor.levels
         ):
             return factor
-        return np.array([*factor.levels, np.nan], dtype=np.float64)[factor.codes]
+        return factor.numbers()
     if any(issubclass(kind, datetime.date | datetime.timedelta) for kind in kinds):
         return Factor(factor.codes, factor.labels, "dates")
     if kinds != {str}:  # 17 and "17" are one label

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from formulaic.parser import DefaultOperatorResolver
@@ -74,12 +74,16 @@ class Terms:
     def special(self, name: str) -> list[Node]:
         return [node for node in self.specials if node.head == name]
 
+    @property
+    def lifted(self) -> list[str]:
+        """The text of the terms that are not among the products."""
+        specials = [node.text for node in self.specials if node not in self.variables]
+        return specials + [effect.node.text for effect in self.random]
+
     def __str__(self) -> str:
         parts = [] if self.intercept else ["0"]
         parts += [":".join(node.text for node in product) for product in self.products]
-        parts += [node.text for node in self.specials if node not in self.variables]
-        parts += [effect.node.text for effect in self.random]
-        return " + ".join(parts) or "1"
+        return " + ".join(parts + self.lifted) or "1"
 
 
 def read_formula(text: object) -> Formula:
@@ -135,12 +139,15 @@ def update_formula(formula: Formula, terms: Terms, change: str) -> str:
     if new.response and new.response.key != ".":
         is_operation = formula.response.kind == "call" and not formula.response.head[0].isalpha()
         left = fill_dot(new.response.text, f"({left})" if is_operation else left)
-    right = fill_dot(new.predictors.text, f"({terms})")
+    right = new.predictors.text
+    if new.has_dot:  # what cannot interact stays outside the dot
+        right = " + ".join(
+            [*terms.lifted, fill_dot(right, f"({replace(terms, specials=(), random=())})")]
+        )
     subject = new.subject or formula.subject
     changed = expand(read_formula(f"{left} ~ {right}"))
-    if absent := [
-        node for node in changed.unused if node not in (*terms.variables, *terms.specials)
-    ]:
+    present = {*terms.variables, *terms.specials, *(effect.node for effect in terms.random)}
+    if absent := [node for node in changed.unused if node not in present]:
         raise FormulaError(f"{absent[0].text} cannot be taken out: it is not in {formula.text}.")
     text = f"{left} ~ {changed}"
     return f"{text} | {subject.text}" if subject else text

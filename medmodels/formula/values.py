@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from medmodels.errors import FormulaError
+from medmodels.errors import DataError, FormulaError, listing
 from medmodels.numerics._scan import all_finite
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.ranking import rank
@@ -38,6 +38,22 @@ class Factor:
     def labels(self) -> list[str]:
         return [label_of(level) for level in self.levels]
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the levels are numbers, as those of a categorical of visits may be."""
+        return all(type(level) in (int, float) for level in self.levels)
+
+    def numbers(self) -> Floats:
+        return np.array([*self.levels, np.nan], dtype=np.float64)[self.codes]
+
+    def spelling(self, level: object) -> str:
+        """A constant as this factor writes it: TRUE, "TRUE" and 1 all find the level True."""
+        label, labels = label_of(level), self.labels
+        for truth in (("True", "TRUE", "1"), ("False", "FALSE", "0")):
+            if label in truth and label not in labels:
+                return next((other for other in truth if other in labels), label)
+        return label
+
     def recode(self, new_codes: Sequence[int] | Indices, levels: Sequence[Any]) -> Factor:
         """Give each old level a new code, or -1 to make it missing."""
         return replace(
@@ -48,6 +64,17 @@ class Factor:
         """Match levels by label. Labels that are not among them become missing."""
         places = {label_of(level): place for place, level in enumerate(levels)}
         return self.recode([places.get(label, -1) for label in self.labels], levels)
+
+    def conformed(self, known: Sequence[Any], name: str) -> Factor:
+        """Code new labels as the fit's were coded, and refuse any that it did not see."""
+        labels = [label_of(level) for level in known]
+        seen = set(labels)
+        if unseen := [label for label in self.without_empty().labels if label not in seen]:
+            raise DataError(
+                f"{name} has levels that the fit did not see: {listing(unseen)}. "
+                f"The known levels are {listing(sorted(labels, key=_sort_key), 20)}."
+            )
+        return self.with_levels(known)
 
     def without_empty(self) -> Factor:
         present = np.zeros(len(self.levels) + 1, dtype=bool)
@@ -83,7 +110,7 @@ Value: TypeAlias = "Column | Contrast | float | str | bool | tuple[Any, ...] | N
 def label_of(level: object) -> str:
     """A level as text. Numbers read the same whether they were stored as integers or not."""
     if isinstance(level, float):
-        return f"{level + 0:.15g}"
+        return str(int(level)) if level.is_integer() and abs(level) < 1e17 else f"{level:.15g}"
     return str(level)
 
 

@@ -36,9 +36,9 @@ def read_visits(frame: Frame) -> Visits | None:
     if isinstance(value, Factor):
         check_is_labels(value, name)
         factor = as_factor(value.without_empty(), name)
-        if not all(type(level) in (int, float) for level in factor.levels):
+        if not factor.is_numbered:
             return Visits(name, factor.codes, factor.levels, None)
-        value = np.array(factor.levels, dtype=np.float64)[factor.codes]
+        value = factor.numbers()
     codes, times = rank_times(numeric(value, name, "time="))
     labels = times.astype(np.int64) if (times % 1 == 0).all() else times
     return Visits(name, codes, labels, times)

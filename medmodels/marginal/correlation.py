@@ -31,8 +31,15 @@ class Correlation:
     alpha: Floats
     alpha_labels: list[str]
     entries: Floats | None = None  # the whole matrix, for structures that hold one
-    step: float = 1.0  # the time that `alpha` refers to
+    step: float = 1.0  # the lag at which an AR(1) or MA(1) correlation is `alpha`
     is_definite: bool = True
+
+    @property
+    def per_unit(self) -> Floats:
+        """The parameters as reported: AR(1)'s is for a lag of one unit of time."""
+        if self.name != "ar1":
+            return self.alpha
+        return np.sign(self.alpha) * np.abs(self.alpha) ** (1 / self.step)
 
     def matrix(self, visits: Visits | None, largest: int) -> pd.DataFrame:
         labels = (
@@ -94,15 +101,15 @@ class Exchangeable(Structure):
 
 def _neighbours(panel: Panel, name: str) -> tuple[Floats, float, Callable[[Floats], Any]]:
     """Gaps in steps, the step, and the mean over pairs of rows that are one step apart."""
-    gaps, step, whole = panel.gaps(name)
-    if not whole:
+    gaps, step = panel.gaps(name)
+    adjacent = gaps[1:] == 1
+    if 10 * (n := np.count_nonzero(adjacent)) < (total := np.count_nonzero(gaps)):
         assert panel.visits
         raise DataError(
-            f"This estimate of corstr={name!r} pairs visits that are one step apart, but the gaps "
-            f"in {panel.visits.name} are not multiples of the shortest. Use the planned visit "
-            "as time."
+            f"This estimate of corstr={name!r} pairs visits that are one step apart, but only {n} "
+            f"of the {total} gaps in {panel.visits.name} equal the shortest, {step:g}. Use the "
+            "planned visit as time."
         )
-    adjacent = gaps[1:] == 1
     return gaps, step, panel.averager(lambda u: (u[1:] * u[:-1]).sum(where=adjacent))
 
 
@@ -136,11 +143,14 @@ class Autoregressive(Structure):
         self.mean = None
         if panel.lost_df:
             self.gaps, self.unit, self.mean = _neighbours(panel, self.name)
-            whole = True
         else:
-            self.gaps, self.unit, whole = panel.gaps(self.name)
-        # alpha^lag can be negative only where lags are whole and some are odd.
-        self.lowest = -1.0 if whole and abs(self.unit % 2 - 1) < 1e-9 else 0.0
+            self.gaps, self.unit = panel.gaps(self.name)
+        # A correlation can be negative only at whole lags. Off a grid, a typical gap is the unit.
+        on_grid = self.gaps.max() <= MAX_VISITS and (self.gaps == np.rint(self.gaps)).all()
+        self.lowest = -1.0 if on_grid else 0.0
+        if not (on_grid or self.mean):
+            typical = float(self.gaps.sum()) / np.count_nonzero(self.gaps)
+            self.gaps, self.unit = self.gaps / typical, self.unit * typical
         self.weights = panel.weights
         self.inverse = kernels.MarkovInverse(self.gaps)
         self.inverse.rho = 0.5  # the correlation at one `unit` of time
@@ -167,10 +177,7 @@ class Autoregressive(Structure):
         return 0.0 if low == self.lowest == 0 else rho
 
     def result(self) -> Correlation:
-        rho = self.inverse.rho
-        return Correlation(
-            self.name, np.array([np.sign(rho) * abs(rho) ** (1 / self.unit)]), ["alpha"]
-        )
+        return Correlation(self.name, np.array([self.inverse.rho]), ["alpha"], step=self.unit)
 
 
 class Tabulated(Structure):

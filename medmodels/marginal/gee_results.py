@@ -51,7 +51,7 @@ class GEEResults(MeanResults):
     def alpha(self) -> float | pd.Series[float]:
         correlation = self._correlation
         if correlation.entries is None:
-            return float(correlation.alpha.sum())
+            return float(correlation.per_unit.sum())
         return pd.Series(correlation.alpha, correlation.alpha_labels, copy=True)
 
     @property
@@ -165,8 +165,10 @@ class GEEResults(MeanResults):
         if len(correlation.alpha) > _MAX_ALPHAS_SHOWN:
             text += f", from {correlation.alpha.min():.4f} to {correlation.alpha.max():.4f}"
         else:
-            pairs = zip(correlation.alpha_labels, correlation.alpha.tolist(), strict=True)
+            pairs = zip(correlation.alpha_labels, correlation.per_unit.tolist(), strict=True)
             text += "".join(f", {label} = {alpha:.4g}" for label, alpha in pairs)
+        if correlation.step != 1:
+            text += f" ({correlation.alpha[0]:.4g} at a lag of {correlation.step:.4g})"
         fixed = "" if self._call.options["scale"] is None else " (fixed)"
         facts = {"Working correlation": text, "Scale": f"{self.scale:.5g}{fixed}"}
         if self.family.theta:

@@ -11,7 +11,7 @@ from medmodels.formula import Frame, Response
 from medmodels.numerics._families import Variance, inverse_link
 from medmodels.numerics._products import linear_predictor
 from medmodels.numerics.arrays import Floats, Indices
-from medmodels.numerics.basis import Basis, working_matrix
+from medmodels.numerics.basis import Basis, rebalancing, working_matrix
 from medmodels.numerics.estimate import Divergence, Estimate
 from medmodels.numerics.families import PROBABILITY_LINKS, Family
 from medmodels.numerics.irls import Outcome, Scoring, fit_scoring
@@ -53,22 +53,29 @@ def fit_rows(
     def fit_to(rows: Indices) -> IndependentFit:
         z, basis = working_matrix(x, rows, intercept=intercept)
         own = outcome.take(rows)
-        return IndependentFit(
-            rows, z, own, basis, basis.transform, fit_scoring(family, z, own, rough)
-        )
+        # Only the final weights show whether nearly dependent columns need rebalancing.
+        scoring = fit_scoring(family, z, own, rough and not basis.is_rotated)
+        return IndependentFit(rows, z, own, basis, basis.transform, scoring)
+
+    def rebalanced(fit: IndependentFit) -> IndependentFit:
+        if (change := rebalancing(fit.scoring.information)) is None:
+            return fit
+        z = fit.z @ change
+        scoring = fit_scoring(family, z, fit.outcome)
+        return replace(fit, z=z, transform=fit.transform @ change, scoring=scoring)
 
     fit = fit_to(rows)
     below = fit.scoring.suspect_below
     if below is None or family.link in ("identity", "sqrt"):  # these links reach the edge itself
-        return fit
+        return rebalanced(fit)
     sides = suspect_sides(fit.scoring.family, fit.outcome, fit.predictor(x, outcome.offset), below)
     found = find_separation(x, rows, sides, fit.basis, intercept)
     if not found:
-        return fit
+        return rebalanced(fit)
     basis, (separated, divergence) = fit.basis, found
     del fit
     if not separated.all():
-        return replace(fit_to(rows[~separated]), basis=basis, divergence=divergence)
+        return replace(rebalanced(fit_to(rows[~separated])), basis=basis, divergence=divergence)
     nothing = np.empty((0, 0))
     scoring = Scoring(
         Solution(np.empty(0), Status.CONVERGED, 0), family, nothing, 0.0, 0.0, is_exact=True

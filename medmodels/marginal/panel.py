@@ -49,21 +49,16 @@ class Panel:
             )
         return self.visits.times
 
-    def gaps(self, corstr: str) -> tuple[Floats, float, bool]:
-        """The time since each row's last visit, in a unit; that unit; and whether gaps are whole.
-
-        The unit is the shortest gap if all others are multiples of it, and else the mean gap.
-        """
+    def gaps(self, corstr: str) -> tuple[Floats, float]:
+        """The time since each row's last visit, in units of the shortest such gap; and that gap."""
         times = self.timed(corstr)[self.codes]
         gaps = np.empty_like(times)
         gaps[1:] = times[1:] - times[:-1]
         gaps[self.bounds[:-1]] = 0
-        unit = float(gaps.min(where=gaps > 0, initial=np.inf))
-        steps = np.rint(gaps / unit)
-        if np.abs(gaps / unit - steps).max() < 1e-6 and steps.max() <= MAX_VISITS:
-            return steps, unit, True
-        unit = float(gaps.sum()) / np.count_nonzero(gaps)
-        return gaps / unit, unit, False
+        step = float(gaps.min(where=gaps > 0, initial=np.inf))
+        gaps /= step
+        whole = np.rint(gaps)
+        return np.where(np.abs(gaps - whole) < 1e-6, whole, gaps), step
 
     def table_size(self, corstr: str) -> int:
         assert self.visits

@@ -9,9 +9,8 @@ from medmodels.formula import Frame
 from medmodels.marginal.independent import IndependentFit
 from medmodels.numerics._families import pearson_residuals
 from medmodels.numerics._products import cross_product
-from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats
-from medmodels.numerics.sandwich import meat, sandwich
+from medmodels.numerics.sandwich import clustered_meat, sandwich
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
 
@@ -46,9 +45,10 @@ def robust_cov(
     if clusters := frame.subject:
         counts = frame.subject_counts(clusters)
         total = frame.count_subjects(clusters)
-        sums = group_sums(fit.z * scores[:, None], clusters.factor.codes[fit.rows], len(clusters))
+        codes = clusters.factor.codes[fit.rows]
+        filling = clustered_meat(fit.z * scores[:, None], codes, len(clusters), counts)
         factor = total / (total - 1) * ((n - 1) / (n - rank) if cov_type == "HC1" else 1)
-        return factor * sandwich(bread, meat(sums, counts))
+        return factor * sandwich(bread, filling)
 
     repeats = 1.0 if frame.counts is None else frame.counts[fit.rows]
     squares = scores**2 / repeats

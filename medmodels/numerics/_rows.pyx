@@ -4,7 +4,7 @@ import numpy as np
 
 from medmodels.numerics.threads import count_chunks, run_chunks
 
-from medmodels.numerics._linalg cimport BLOCK, add_scaled, chunk_start, row_of
+from medmodels.numerics._linalg cimport BLOCK, add_scaled, chunk_start, row_of, set_scaled
 
 cdef enum:
     STREAMS = 16  # columns read side by side; a processor cannot follow many more
@@ -70,37 +70,34 @@ cdef void scatter(
         start += BLOCK
 
 
-def rough_centre(const double[::1, :] x, const Py_ssize_t[::1] rows):
-    """Column means over a sample of `rows`, or zero where most values are, to keep the zeros."""
-    cdef Py_ssize_t j, k, zeros, stride = rows.shape[0] // 256 + 1, n = rows.shape[0] // stride
-    result = np.zeros(x.shape[1])
-    cdef double[::1] centre = result
-    cdef double total
-    for j in range(x.shape[1]):
-        total, zeros = 0, 0
-        for k in range(n):
-            total += x[rows[k * stride], j]
-            zeros += x[rows[k * stride], j] == 0
-        centre[j] = total / n if 2 * zeros < n else 0
-    return result
-
-
-def centre_blocks(double[:, ::1] z, const Py_ssize_t[::1] bounds):
-    """Subtract from each block of rows its column means, and return them, one row a block."""
+def centre_blocks(double[:, ::1] z, const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] anchors):
+    """Subtract from each block of rows its anchor row, and return those rows."""
     cdef Py_ssize_t block, i, p = z.shape[1]
-    result = np.zeros((bounds.shape[0] - 1, p))
-    cdef double[:, ::1] means = result
-    cdef double* mean
+    result = np.empty((anchors.shape[0], p))
+    cdef double[:, ::1] centres = result
     with nogil:
-        for block in range(bounds.shape[0] - 1):
-            mean = row_of(means, block)
+        for block in range(anchors.shape[0]):
+            set_scaled(row_of(centres, block), 1, row_of(z, anchors[block]), p)
             for i in range(bounds[block], bounds[block + 1]):
-                add_scaled(mean, 1, row_of(z, i), p)
-            for i in range(p):
-                mean[i] /= bounds[block + 1] - bounds[block]
-            for i in range(bounds[block], bounds[block + 1]):
-                add_scaled(row_of(z, i), -1, mean, p)
+                add_scaled(row_of(z, i), -1, row_of(centres, block), p)
     return result
+
+
+def collapse_rows(double[:, ::1] values, const Py_ssize_t[::1] codes, Py_ssize_t n_groups):
+    """Sum rows within groups, into the first rows of `values`. Returns those rows' codes."""
+    cdef Py_ssize_t i, count = 0, p = values.shape[1]
+    cdef Py_ssize_t[::1] place = np.full(n_groups, -1, dtype=np.intp)
+    result = np.empty(n_groups, dtype=np.intp)
+    cdef Py_ssize_t[::1] seen = result
+    with nogil:
+        for i in range(values.shape[0]):
+            if place[codes[i]] < 0:
+                place[codes[i]], seen[count] = count, codes[i]
+                set_scaled(row_of(values, count), 1, row_of(values, i), p)
+                count += 1
+            else:
+                add_scaled(row_of(values, place[codes[i]]), 1, row_of(values, i), p)
+    return result[:count]
 
 
 def group_sums(const double[:, :] values, const Py_ssize_t[::1] codes, Py_ssize_t n_groups):

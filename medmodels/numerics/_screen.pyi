@@ -1,3 +1,5 @@
 from medmodels.numerics.arrays import Floats, Indices
 
-def screen_columns(gram: Floats, means: Floats, bounds: Indices) -> tuple[bool, Floats, Floats]: ...
+def screen_columns(
+    gram: Floats, centres: Floats, bounds: Indices
+) -> tuple[bool, Floats, Floats]: ...

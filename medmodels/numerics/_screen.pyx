@@ -8,8 +8,10 @@ from scipy.linalg.cython_lapack cimport dpotrf
 from medmodels.numerics._linalg cimport row_of
 
 
-def screen_columns(double[:, ::1] gram, const double[:, ::1] means, const Py_ssize_t[::1] bounds):
-    """Judge Z from Z'Z, which is overwritten, and the `means` taken from each block of its rows.
+def screen_columns(
+    double[:, ::1] gram, const double[:, ::1] centres, const Py_ssize_t[::1] bounds
+):
+    """Judge Z from Z'Z, which is overwritten, and the `centres` taken from each block of its rows.
 
     Returns whether normal equations will keep ten digits; the length below which what is left of
     each column counts as nothing; and each column's spread, as `Basis` has it.
@@ -21,8 +23,8 @@ def screen_columns(double[:, ::1] gram, const double[:, ::1] means, const Py_ssi
     cdef double[:, ::1] out = result
     for j in range(p):
         raw = squares = gram[j, j]
-        for block in range(means.shape[0]):
-            raw += (bounds[block + 1] - bounds[block]) * means[block, j] * means[block, j]
+        for block in range(centres.shape[0]):
+            raw += (bounds[block + 1] - bounds[block]) * centres[block, j] * centres[block, j]
         # R's tolerance of 1e-7 on the raw length, relaxed for a column merely far from zero.
         floor = max(min(1e-14 * raw, 1e-10 * squares), 1e-24 * raw)
         out[0, j] = sqrt(floor)

@@ -8,17 +8,25 @@ ones and rotates the rest to be orthogonal.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from medmodels.errors import DataError
 from medmodels.numerics._products import cross_product
-from medmodels.numerics._rows import centre_blocks, gather_rows, rough_centre
+from medmodels.numerics._rows import centre_blocks, gather_rows
 from medmodels.numerics._screen import screen_columns
 from medmodels.numerics.arrays import Floats, Indices, Mask
 
 _QR_ROWS = 20_000
+
+
+class Blocks(NamedTuple):
+    """Runs of rows, each with one typical row to be its centre."""
+
+    bounds: Indices
+    anchors: Indices
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Basis:
         Which columns of X are combinations of earlier ones.
     null_space
         One column for each aliased column: a combination of X's columns that vanishes.
-    means
+    centres
         What was subtracted from X, one row for each block of rows.
     spread
         The root mean square of each column of X after centring, or before if it is constant.
@@ -42,8 +50,9 @@ class Basis:
     transform: Floats
     aliased: Mask
     null_space: Floats
-    means: Floats
+    centres: Floats
     spread: Floats
+    is_rotated: bool
 
     @property
     def rank(self) -> int:
@@ -51,20 +60,22 @@ class Basis:
 
 
 def working_matrix(
-    x: Floats, rows: Indices, *, intercept: bool = False, blocks: Indices | None = None
+    x: Floats, rows: Indices, *, intercept: bool = False, blocks: Blocks | None = None
 ) -> tuple[Floats, Basis]:
     """Return Z for the given `rows` of column-major `x`, and its basis.
 
-    With `intercept`, the first column is ones and absorbs the means of the others. With `blocks`,
-    the bounds of runs of rows, the model itself absorbs a constant in each.
+    With `intercept`, the first column is ones and absorbs the centres of the others. With
+    `blocks`, the model itself absorbs a constant in each.
     """
     p = x.shape[1]
-    centre = rough_centre(x, rows) if intercept else np.zeros(p)
-    centre[:intercept] = 0
+    centre = np.zeros(p)
+    if intercept:  # a sample's medians: an outlier cannot move them, and sparse columns stay so
+        sample = np.sort(x[rows[:: len(rows) // 64 + 1], 1:], axis=0)
+        centre[1:] = sample[len(sample) // 2]
     z = gather_rows(x, rows, centre)
-    means = centre[None] if blocks is None else centre_blocks(z, blocks)
-    bounds = np.array([0, len(rows)]) if blocks is None else blocks
-    is_clear, negligible, spread = screen_columns(cross_product(z), means, bounds)
+    centres = centre[None] if blocks is None else centre_blocks(z, *blocks)
+    bounds = np.array([0, len(rows)]) if blocks is None else blocks.bounds
+    is_clear, negligible, spread = screen_columns(cross_product(z), centres, bounds)
     if is_clear:
         aliased, transform, null_space = np.zeros(p, dtype=bool), np.eye(p), np.empty((p, 0))
     elif np.isfinite(spread).all():
@@ -75,7 +86,17 @@ def working_matrix(
     if intercept:
         transform[0] -= centre @ transform
         null_space[0] -= centre @ null_space
-    return z, Basis(transform, aliased, without_noise(null_space, spread), means, spread)
+    return z, Basis(
+        transform, aliased, without_noise(null_space, spread), centres, spread, not is_clear
+    )
+
+
+def rebalancing(information: Floats) -> Floats | None:
+    """A change of basis for an information that the fit's weights have made nearly singular."""
+    factor, failed = lapack.dpotrf(information) if len(information) > 1 else (information, True)
+    if failed or not (factor.diagonal() ** 2 < 1e-5 * information.diagonal()).any():
+        return None
+    return np.asarray(solve_triangular(factor, np.eye(len(factor)), check_finite=False))
 
 
 def without_noise(directions: Floats, spread: Floats) -> Floats:

@@ -108,6 +108,8 @@ def _unit(family: Family, outcome: Outcome) -> float:
 def _start(objective: QuasiLikelihood, family: Family, z: Floats, outcome: Outcome) -> Floats:
     """Evaluate the objective at valid starting coefficients, and return them."""
     mean = outcome.mean
+    if mean == 0 or (mean == 1 and family.variance == Variance.BINOMIAL):  # separation leaves this
+        mean = 0.5
     level = family.apply_link(np.array([mean]))[0]
     # One yes or no says nothing of its own mean. Other responses start halfway to theirs.
     is_binary = all_among(outcome.y, 0, 1)

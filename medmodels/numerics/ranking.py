@@ -33,9 +33,12 @@ def rank_times(times: Floats) -> tuple[Indices, Floats]:
 
 
 def time_tolerance(ordered: Floats) -> float:
-    """A tolerance relative to a typical time: a median, which a long tail cannot inflate."""
-    middle, lower = ordered[len(ordered) // 2], ordered[len(ordered) // 4]
-    return _TIME_TOLERANCE * float(max(abs(middle), abs(lower)))
+    """A tolerance relative to a typical time.
+
+    That is a median, which a long tail cannot inflate; or the range, for times far from zero.
+    """
+    typical = float(max(abs(ordered[len(ordered) // 2]), abs(ordered[len(ordered) // 4])))
+    return max(_TIME_TOLERANCE * min(typical, float(ordered[-1] - ordered[0])), 1e-12 * typical)
 
 
 def _sort(values: Floats) -> tuple[Indices, Floats]:

@@ -58,6 +58,8 @@ def find_separation(
     separated[suspect] = strict
     way = without_noise((free @ direction)[:, None], basis.spread)[:, 0]
     null_space = _null_space(x, rows[~separated], basis, intercept)
+    if not null_space.size:
+        return None
     limits = _limits(null_space, _margins(suspects[strict], sides[separated], null_space))
     return separated, Divergence(null_space, way, limits)
 
@@ -80,13 +82,15 @@ def _margins(x: Floats, sides: Floats, directions: Floats) -> Floats:
 
 def _limits(null_space: Floats, margins: Floats) -> Floats:
     """A coefficient has a limit only if no separating direction moves it the other way."""
-    limits = np.zeros(len(null_space))
+    moves = np.zeros((2, len(null_space)), dtype=bool)  # up, and down
     for j in np.flatnonzero(null_space.any(axis=1)):
-        gain = null_space[j]
-        steps = _furthest(margins, gain), _furthest(margins, -gain)
-        up, down = (abs(gain @ step) > _MARGIN * (np.abs(gain) @ np.abs(step)) for step in steps)
-        limits[j] = np.nan if up == down else np.inf if up else -np.inf
-    return limits
+        for side, sign in enumerate((1, -1)):
+            if not moves[side, j]:  # each direction found speaks for the other coefficients too
+                step = _furthest(margins, sign * null_space[j])
+                change, size = null_space @ step, np.abs(null_space) @ np.abs(step)
+                moves |= np.array([change, -change]) > _MARGIN * size
+    up, down = moves
+    return np.select([up & ~down, down & ~up, null_space.any(axis=1)], [np.inf, -np.inf, np.nan], 0)
 
 
 def _furthest(margins: Floats, gain: Floats) -> Floats:

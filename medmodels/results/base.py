@@ -242,10 +242,10 @@ class Results(ABC):
         chi2 = 24.09 on 3 df, p = 2.4e-05
         """
         design, estimate = self._frame.design, self._estimate
-        for block in design.blocks:
-            if isinstance(hypothesis, str) and hypothesis == block.label:
-                rows, kept = np.eye(len(design.names)), ~estimate.basis.aliased[block.columns]
-                hypothesis = rows[block.columns][kept] if kept.any() else rows[block.columns]
+        if isinstance(hypothesis, str) and (term := design.find_term(hypothesis)):
+            rows = np.eye(len(design.names))[term.columns]
+            kept = ~estimate.basis.aliased[term.columns]
+            hypothesis = rows[kept] if kept.any() else rows
         test = Hypothesis.read(hypothesis, design.names, estimate)
         working = test.matrix @ estimate.transform
         cov = working @ estimate.working_cov @ working.T
@@ -286,8 +286,13 @@ class Results(ABC):
         """
         call, frame = self._call, self._frame
         text = update_formula(frame.formula, frame.terms, formula)
-        data = call.data if data is None else data
-        fit: Self = call.fitter(text, data, **{**call.options, **(options or {})})
+        kept = {name: value for name, value in frame.options.items() if name not in (options or {})}
+        for name in kept.keys() & {"subset", "offset", "weights", "freq_weights", "id", "time"}:
+            if data is not None and not isinstance(kept[name], str | pd.Series | None):
+                raise DataError(f"{name} was a vector for the old rows. Give it again in options.")
+        fit: Self = call.fitter(
+            text, call.data if data is None else data, **kept, **(options or {})
+        )
         return fit
 
     @checked_options

@@ -132,9 +132,18 @@ class Hypothesis:
     def read(cls, hypothesis: Any, names: Sequence[str], estimate: Estimate) -> Hypothesis:
         from patsy import DesignInfo, PatsyError
 
+        if isinstance(hypothesis, pd.Series | pd.DataFrame):
+            table = hypothesis.to_frame().T if isinstance(hypothesis, pd.Series) else hypothesis
+            if unknown := [label for label in table.columns if label not in names]:
+                raise DataError(f"There are no coefficients named {listing(unknown)}.")
+            hypothesis = table.reindex(columns=list(names), fill_value=0).to_numpy(dtype=float)
+        elif isinstance(hypothesis, str):
+            hypothesis = hypothesis.replace("`", "")
+            for name in names:  # names have a space after each comma, whatever was typed
+                hypothesis = hypothesis.replace(name.replace(", ", ","), name)
         try:
             constraint = DesignInfo(list(names)).linear_constraint(hypothesis)
-        except (PatsyError, ValueError, TypeError, AssertionError) as error:
+        except (PatsyError, ValueError, TypeError, AssertionError, IndexError) as error:
             raise DataError(
                 f"The hypothesis cannot be read: {error}\n"
                 f"The coefficients are {listing(names, 30)}."

@@ -82,13 +82,11 @@ def concordance(sets, const Py_ssize_t[::1] ranks, Py_ssize_t n_ranks, const dou
         net += weights[i] * counts[1, 0, i]
         pairs += weights[i] * counts[1, 1, i]
     somers = net / pairs
-    result = np.empty((n, 1))
-    cdef double[:, ::1] influence = result
     for i in range(n):
-        influence[i, 0] = weights[i] / (2 * pairs) * (
+        counts[0, 0, i] = weights[i] / (2 * pairs) * (
             counts[0, 0, i] + counts[1, 0, i] - somers * (counts[0, 1, i] + counts[1, 1, i])
         )
-    return (1 + somers) / 2, result
+    return (1 + somers) / 2, np.asarray(counts[0, 0])[:, None]
 
 
 cdef int count_side(

@@ -93,7 +93,7 @@ cdef class Sweep:
         self.entries, self.ends, self.blocks = sets.entries, sets.ends, sets.blocks
         self.leavers, self.exits = sets.leavers, sets.exits
         self.n_row_chunks = count_chunks(n, self.p)
-        self.block_chunks = split_groups(sets.block_rows, self.p)
+        self.block_chunks = split_groups(sets.block_rows.bounds, self.p)
         self.values = np.empty(self.block_chunks.shape[0] - 1)
         self.eta, self.risk, self.active = np.empty(n), np.empty(n), np.empty(n, dtype=np.intp)
         self._expected = self.expected = np.empty(n)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from medmodels.errors import DataError
 from medmodels.numerics._newton import Objective, maximize
-from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.basis import Basis, working_matrix
 from medmodels.numerics.ranking import rank
-from medmodels.numerics.sandwich import meat
+from medmodels.numerics.sandwich import clustered_meat, meat
 from medmodels.numerics.solution import Solution
 from medmodels.survival._concordance import concordance
 from medmodels.survival._exact import ExactLikelihood
@@ -49,8 +49,10 @@ class Units:
     counts: Floats | None
 
     def outer_sum(self, by_row: Floats) -> Floats:
-        by_unit = by_row if self.codes is None else group_sums(by_row, self.codes, self.size)
-        return meat(by_unit, self.counts)
+        """The sum of the units' outer products. It overwrites `by_row`."""
+        if self.codes is None:
+            return meat(by_row, self.counts)
+        return clustered_meat(by_row, self.codes, self.size, self.counts)
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,13 @@ class Cohort:
         solution = maximize(likelihood, start, _TOLERANCE * unit, _MAX_ITERATIONS, drift)
         return CoxFit(solution, likelihood.value, likelihood.information, null)
 
+    def without(self, x: Floats, basis: Basis, column: int) -> Cohort:
+        """The same rows, with one column of the design left out."""
+        others = ~basis.aliased
+        others[column] = False
+        rest = np.asfortranarray(x[:, others])
+        return replace(self, z=working_matrix(rest, self.sets.rows, blocks=self.sets.block_rows)[0])
+
     def scores(self, coef: Floats) -> Floats:
         """Each row's share of the gradient, weights included."""
         return self.sweep(wants_scores=True).score_residuals(coef, self.events)
@@ -105,5 +114,7 @@ class Cohort:
     def concordance(self, predictor: Floats, units: Units) -> tuple[float, float]:
         """Harrell's C and its infinitesimal-jackknife standard error; NaN with no pairs."""
         ranks, distinct = rank(predictor)
-        value, influence = concordance(self.sets, ranks, len(distinct), self.weights)
+        n_ranks = len(distinct)
+        del predictor, distinct  # this is where a narrow fit's memory peaks
+        value, influence = concordance(self.sets, ranks, n_ranks, self.weights)
         return value, math.sqrt(units.outer_sum(influence)[0, 0])

@@ -121,7 +121,7 @@ def _fit(call: Call, frame: Frame, ties: str, robust: bool | None) -> CoxResults
         )
     divergence, bread = None, invert(fit.information)
     if not fit.solution.converged:
-        if limit := fit_limit(cohort, fit, basis):
+        if limit := fit_limit(cohort, fit, frame.x, basis):
             fit, divergence, bread = limit
             cause = "the partial likelihood is monotone, as when a group has no events"
             warnings.append(divergence_warning(frame, divergence, cause))

@@ -15,7 +15,6 @@ from medmodels.errors import DataError, checked_options, choose, flag
 from medmodels.formula import Groups, Surv, new_rows
 from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats
-from medmodels.numerics.basis import working_matrix
 from medmodels.results import Facts, Results, Test, describe_clusters
 from medmodels.survival.cohort import Cohort, NullFit, Units
 from medmodels.survival.follow_up import FollowUp
@@ -245,8 +244,8 @@ class CoxResults(Results):
 
     @cached_property
     def _concordance(self) -> tuple[float, float]:
-        risks = self._predictor.raw(self._frame).take(self._cohort.sets.rows)
-        return self._cohort.concordance(risks, self._units)
+        cohort, risks = self._cohort, self._predictor.raw
+        return cohort.concordance(risks(self._frame).take(cohort.sets.rows), self._units)
 
     @cached_property
     def _tests(self) -> dict[str, Test]:
@@ -306,14 +305,11 @@ class CoxResults(Results):
     def _profile(self, column: int) -> Callable[[float], float]:
         if self.robust:
             return super()._profile(column)
-        x, cohort = self._frame.x, self._cohort
-        others = ~self._estimate.basis.aliased
-        others[column] = False
-        rows = cohort.sets.rows
-        z, _ = working_matrix(np.asfortranarray(x[:, others]), rows, blocks=cohort.sets.block_rows)
+        rest = self._cohort.without(self._frame.x, self._estimate.basis, column)
+        values = self._frame.x[rest.sets.rows, column] - self._estimate.basis.centres[0, column]
 
         def statistic(value: float) -> float:
-            fixed = replace(cohort, z=z, offset=cohort.offset + value * x[rows, column])
+            fixed = replace(rest, offset=rest.offset + value * values)
             return 2 * (self.llf - fixed.fit().value)
 
         return statistic

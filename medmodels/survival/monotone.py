@@ -11,13 +11,14 @@ from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis, without_noise
 from medmodels.numerics.estimate import Divergence
+from medmodels.numerics.solution import Status
 from medmodels.survival.cohort import Cohort, CoxFit
 
 _VANISHED = 1e-5  # of the information at zero; a drifting iteration leaves about 1e-9
 
 
 def fit_limit(
-    cohort: Cohort, fit: CoxFit, basis: Basis
+    cohort: Cohort, fit: CoxFit, x: Floats, basis: Basis
 ) -> tuple[CoxFit, Divergence, Floats] | None:
     """Hold the directions that have lost their information, and finish the fit in the others.
 
@@ -30,7 +31,9 @@ def fit_limit(
         if not np.isfinite(rest.information).all():
             return None
         shares, directions = eigh(rest.information, free.T @ initial @ free)
-        if not (lost := shares < _VANISHED).any():
+        lost = shares < _VANISHED
+        lost[0] |= rest.solution.status is Status.DRIFTING  # rows of little weight stop it early
+        if not lost.any():
             return None
         held, free = np.hstack([held, free @ directions[:, lost]]), free @ directions[:, ~lost]
         rest = replace(cohort, z=cohort.z @ free, offset=cohort.offset + cohort.z @ coef).fit()
@@ -40,5 +43,13 @@ def fit_limit(
     # The columns of `held` are orthonormal under `initial`, so this is a projection.
     way = without_noise(null_space @ (held.T @ initial @ coef)[:, None], basis.spread)[:, 0]
     limits = np.select([way > 0, way < 0, null_space.any(axis=1)], [np.inf, -np.inf, np.nan], 0.0)
+    if held.shape[1] > 1:
+        # A coefficient has no limit if the others reach the supremum without it. That is not in
+        # doubt for a column that is zero at every event, as a level without events is.
+        at_events = x[cohort.sets.rows[cohort.events > 0]].any(axis=0)
+        slack = 1e-5 * cohort.events.sum() / cohort.deaths.sum()
+        for j in np.flatnonzero(np.isinf(limits) & at_events).tolist():
+            if cohort.without(x, basis, j).fit().value > rest.value - slack:
+                limits[j] = np.nan
     limit = fit._replace(solution=fit.solution._replace(coef=coef), value=rest.value)
     return limit, Divergence(null_space, way, limits), free @ invert(rest.information) @ free.T

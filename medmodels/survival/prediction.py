@@ -96,7 +96,7 @@ class Predictor:
     @cached_property
     def _baseline(self) -> Baseline:
         sets, estimate = self.cohort.sets, self.estimate
-        centres = np.repeat(estimate.basis.means @ estimate.finite, np.diff(sets.blocks))
+        centres = np.repeat(estimate.basis.centres @ estimate.finite, np.diff(sets.blocks))
         order = len(sets.times) - 1 - np.argsort(sets.strata[::-1], kind="stable")
         return Baseline(sets.times[order], sets.strata[order], (self._swept[1] - centres)[order])
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from medmodels.numerics._rows import group_order
 from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.basis import Blocks
 from medmodels.numerics.ranking import rank
 from medmodels.survival._risk_sets import number_events
 from medmodels.survival.follow_up import FollowUp
@@ -36,7 +37,8 @@ class RiskSets:
         The k at which a block begins, then their number. No row is at risk in two blocks, so each
         is in effect a stratum; where all rows are split at one time, a new block begins.
     block_rows
-        The same bounds, in rows.
+        The same in rows. The centre of each is a row with an event midway through it: a row with
+        an extreme value can be fitted exactly only if it has no event there.
     times, strata
         Of each k.
     """
@@ -47,7 +49,7 @@ class RiskSets:
     leavers: Indices
     exits: Indices
     blocks: Indices
-    block_rows: Indices
+    block_rows: Blocks
     times: Floats
     strata: Indices
 
@@ -78,4 +80,5 @@ def build_risk_sets(follow_up: FollowUp) -> RiskSets:
     leavers, exits = group_order(ends, len(events) + 1)
     blocks = (entries[::2] == exits[1:]).nonzero()[0]
     times = follow_up.times[width - 2 - places]
-    return RiskSets(rows, entries, ends, leavers, exits, blocks, entries[2 * blocks], times, strata)
+    block_rows = Blocks(entries[2 * blocks], entries[(blocks[:-1] + blocks[1:] - 1) | 1])
+    return RiskSets(rows, entries, ends, leavers, exits, blocks, block_rows, times, strata)
