@@ -220,7 +220,7 @@ def _as_numeric(call: Call, x: Value) -> Value:
             str(k + 1) for k in range(len(labels))
         ]:
             raise DataError(
-                f"{call.node.text} could mean the labels ({listing(labels, 3)}) or their positions. "
+                f"{call.node.text} could mean the labels ({listing(labels, 3)}) or their places. "
                 f"For the labels, write as.numeric(as.character({call.source(x)}))."
             )
         return np.where(x.codes < 0, np.nan, x.codes + 1)

@@ -43,9 +43,9 @@ def check_spelling(factor: Factor, name: str) -> None:
         spellings.setdefault(key, []).append(label)
     clashes = [label for group in spellings.values() if len(group) > 1 for label in group]
     raise DataError(
-        f"Column {name!r} has labels that differ only by case, outer spaces or encoding: {listing(clashes)}. "
-        f"If they are the same, use data[{name!r}].str.strip().str.lower() or .str.normalize('NFKC'); if they really "
-        f"differ, write factor({name})."
+        f"Column {name!r} has labels that differ only by case, outer spaces or Unicode form: "
+        f"{listing(clashes)}. If they are the same, use data[{name!r}].str.strip().str.lower() "
+        f"or .str.normalize('NFKC'); if they really differ, write factor({name})."
     )
 
 

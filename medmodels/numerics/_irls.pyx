@@ -84,7 +84,8 @@ cdef class QuasiLikelihood(Objective):
         cdef const double* w = &self.weights[row]
         cdef Model model = self.model
         cdef double variance, precision, residual, square, deviance = 0, size = 0, pearson = 0
-        cdef double closest = self.totals[chunk, 3], top = 1 if is_probability(model.link) else 1e300
+        cdef double closest = self.totals[chunk, 3]
+        cdef double top = 1 if is_probability(model.link) else 1e300
         cdef int i
 
         memcpy(eta, &self.start[row] if starting else &self.offset[row], n * sizeof(double))

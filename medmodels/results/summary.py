@@ -70,7 +70,7 @@ class Summary:
         return "<div>\n" + "\n".join(parts) + "\n</div>"
 
     def as_latex(self) -> str:
-        """The summary as LaTeX. Names and labels are escaped; letters beyond ASCII stay as they are."""
+        """The summary as LaTeX. Labels are escaped; letters beyond ASCII stay as they are."""
 
         def lines(rows: Iterable[Sequence[str]]) -> list[str]:
             return [" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in rows]
