@@ -24,6 +24,12 @@ def main() -> int:
         programs += runner.peers(options.peer_python, options.rscript)
     versions = _installed(programs)
     programs = [program for program in programs if program.name in versions]
+    if options.write:
+        try:  # Find a missing page or marker, or another setting, now and not after the long run.
+            _page_with(report.render([], [], versions), partial=bool(options.only))
+        except (OSError, ValueError) as error:
+            _log(f"error: cannot write to {PAGE}: {error}")
+            return 1
     ours = [program for program in programs if program.name == OURS]
 
     outcomes = [_run(workload, programs, options.timeout) for workload in options.workloads]
@@ -43,7 +49,8 @@ def main() -> int:
     if options.write and problems:
         _log(f"{PAGE} is left as it was")
     elif options.write:
-        (runner.ROOT / PAGE).write_text(_page_with(text), encoding="utf-8")
+        page = _page_with(text, partial=bool(options.only))
+        (runner.ROOT / PAGE).write_text(page, encoding="utf-8")
     return 1 if problems else 0
 
 
@@ -55,22 +62,18 @@ def _parse_options() -> argparse.Namespace:
     add("--rscript", default="Rscript", metavar="PATH", help="the Rscript with the R peers")
     add("--no-peers", action="store_true", help="time medmodels alone")
     add("--timeout", type=float, default=90, metavar="SECONDS", help="per program and workload")
-    add("--write", action="store_true", help=f"put the tables in {PAGE}")
+    add("--write", action="store_true", help=f"put the rows that were run in {PAGE}")
     options = parser.parse_args()
     options.workloads = [w for w in WORKLOADS if options.only.lower() in w.name.lower()]
     options.scalings = [s for s in SCALINGS if options.only.lower() in s.name.lower()]
     if not options.workloads and not options.scalings:
         parser.error(f"no workload's name contains {options.only!r}")
-    if options.write:
-        try:
-            _page_with("")  # Find a missing page or marker now, not after the long run.
-        except (OSError, ValueError) as error:
-            parser.error(f"cannot write to {PAGE}: {error}")
     return options
 
 
-def _page_with(text: str) -> str:
-    return report.splice((runner.ROOT / PAGE).read_text(encoding="utf-8"), text)
+def _page_with(text: str, partial: bool) -> str:
+    page = (runner.ROOT / PAGE).read_text(encoding="utf-8")
+    return report.splice(page, report.merge(page, text) if partial else text)
 
 
 def _installed(programs: Sequence[Program]) -> dict[str, str]:

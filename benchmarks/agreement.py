@@ -54,6 +54,10 @@ def tolerance(peer: str, workload: Workload) -> Tolerance:
             return Tolerance(0.02, "it multiplies variances by n / (n - p)")
         case "R" if model.fitter == "gee":
             return Tolerance(0.01, "geepack stops when the estimates move by under 0.0001")
+        case "R" if model.fitter == "glmer":
+            return Tolerance(0.15, "on large data lme4's SEs take the variances as known")
+        case "gpboost":
+            return Tolerance(0.05, "it stops early, has no REML, and its SEs are approximate")
     return Tolerance(0.002, "the same estimator, stopped by a default convergence rule")
 
 

@@ -30,10 +30,11 @@ class Model:
     """A model in parts, from which each program's own call is put together.
 
     Factors come first in `terms`, and the spline follows them all, so that every program puts
-    the coefficients in the same order.
+    the coefficients in the same order. Each of `groups` has a random intercept, and a correlated
+    random slope if there is a `slope`.
     """
 
-    fitter: Literal["coxph", "gee", "lm", "glm"]
+    fitter: Literal["coxph", "gee", "lm", "glm", "lmer", "glmer"]
     terms: tuple[str, ...]
     response: tuple[str, ...] = ("y",)
     family: str = "gaussian"
@@ -44,6 +45,8 @@ class Model:
     cluster: str | None = None
     corstr: str | None = None
     time: str | None = None
+    groups: tuple[str, ...] = ()
+    slope: str | None = None
 
     @property
     def formula(self) -> str:
@@ -55,6 +58,7 @@ class Model:
             terms.append(f"offset(log({self.exposure}))")
         if self.strata:
             terms.append(f"strata({self.strata})")
+        terms += (f"({self.slope or 1} | {group})" for group in self.groups)
         if self.fitter == "coxph":
             response = f"Surv({response})"
             if self.cluster:

@@ -15,6 +15,7 @@ START, END = "<!-- benchmarks:start -->", "<!-- benchmarks:end -->"
 ABSENT = "-"
 
 ScalingOutcome = tuple[Scaling, Outcome, Outcome]
+Row = dict[str, str]
 
 
 def render(
@@ -44,6 +45,28 @@ def splice(page: str, report: str) -> str:
     if not end:
         raise ValueError(f"the page needs {START} and then {END}")
     return f"{before}{START}\n\n{report}\n\n{END}{after}"
+
+
+def merge(page: str, report: str) -> str:
+    """The report, with the rows of the page's own tables that it did not measure again.
+
+    A row of the agreement table sums over workloads, so it gives way only to one of as many.
+    """
+    old_setting, tables = _parse(page.partition(START)[2].partition(END)[0])
+    setting, new_tables = _parse(report)
+    if lost := _facts(old_setting) - _facts(setting):
+        raise ValueError(f"its other rows were measured with {', '.join(sorted(lost))}")
+    for title, rows in new_tables.items():
+        kept = tables.setdefault(title, {})
+        for key, row in rows.items():
+            if _workloads(row) >= _workloads(kept.get(key, row)):
+                kept[key] = row
+    shown = [setting]
+    for title, rows in tables.items():
+        header = list(dict.fromkeys(name for row in rows.values() for name in row))
+        body = ([row.get(name, ABSENT) for name in header] for row in rows.values())
+        shown.append(f"### {title}\n\n{_table([name.strip() for name in header], body)}")
+    return "\n\n".join(shown)
 
 
 def time_of(outcome: Outcome, name: str) -> str:
@@ -130,6 +153,28 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     body = list(rows)
     lines = [header, ["---"] * len(header), *body] if body else []
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _parse(report: str) -> tuple[str, dict[str, dict[tuple[str, str], Row]]]:
+    """The setting, and each table's rows by what they describe."""
+    setting, *sections = report.strip().split("\n\n### ")
+    tables = {}
+    for section in sections:
+        title, _, *lines = section.splitlines()
+        header, _, *body = (line[2:-2].split(" | ") for line in lines)
+        # The scaling table has one heading twice, so a trailing space marks the second.
+        header = [name + " " * header[:i].count(name) for i, name in enumerate(header)]
+        rows = (dict(zip(header, cells, strict=True)) for cells in body)
+        tables[title] = {(row[header[0]], row.get("Reason", "")): row for row in rows}
+    return setting, tables
+
+
+def _facts(setting: str) -> set[str]:
+    return {part.strip() for part in re.split(r"[,()]", setting.removesuffix("."))} - {""}
+
+
+def _workloads(row: Row) -> int:
+    return int(row.get("Agree", "1").split()[-1])
 
 
 def _duration(seconds: float) -> str:

@@ -64,6 +64,8 @@ def peers(python: str, rscript: str) -> list[Program]:
         Program("lifelines", _worker(python, "lifelines"), _is_plain_cox),
         Program("statsmodels", _worker(python, "statsmodels"), _statsmodels_can_do),
         Program("glum", _worker(python, "glum"), _glum_can_do),
+        Program("glmm", _worker(python, "glmm"), _glmm_can_do),
+        Program("gpboost", _worker(python, "gpboost"), _gpboost_can_do),
     ]
 
 
@@ -99,10 +101,21 @@ def _is_plain_cox(workload: Workload) -> bool:
 
 
 def _statsmodels_can_do(workload: Workload) -> bool:
-    return workload.model.fitter != "coxph" or _is_plain_cox(workload)
+    return workload.model.fitter in ("gee", "lm", "glm") or _is_plain_cox(workload)
 
 
 def _glum_can_do(workload: Workload) -> bool:
     # glum's negative binomial takes the dispersion as given.
     model = workload.model
     return model.fitter in ("lm", "glm") and model.family != "negative_binomial"
+
+
+def _glmm_can_do(workload: Workload) -> bool:
+    # glmm does not predict for new data.
+    return bool(workload.model.groups) and workload.task == "summary"
+
+
+def _gpboost_can_do(workload: Workload) -> bool:
+    # gpboost's random slopes cannot be correlated with its intercepts.
+    model = workload.model
+    return bool(model.groups) and not model.slope and workload.task == "summary"

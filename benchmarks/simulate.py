@@ -91,6 +91,36 @@ def untidy_panel(rng: Generator, subjects: int, visits: int, covariates: int) ->
     return frame.sample(frac=0.8, random_state=rng, ignore_index=True)
 
 
+def growth(rng: Generator, subjects: int, visits: int, family: str) -> pd.DataFrame:
+    """Complete visits, with a random intercept and a correlated random slope on time."""
+    frame, predictor = _covariates(rng, subjects * visits, 3)
+    subject = np.repeat(np.arange(subjects), visits)
+    time = np.tile(np.arange(visits) / 4, subjects)
+    spread = 0.6 if family == "poisson" else 1.0
+    level, slope = spread * rng.normal(size=(2, subjects))[:, subject]
+    predictor += level + (0.2 + 0.2 * level + 0.6 * slope) * time
+    return frame.assign(id=subject, time=time, y=_response(rng, predictor, family))
+
+
+def crossed(rng: Generator, rows: int, subjects: int, raters: int, family: str) -> pd.DataFrame:
+    """Subjects and raters paired at random, each with a random intercept."""
+    frame, predictor = _covariates(rng, rows, 3)
+    for name, count, spread in (("id", subjects, 0.8), ("rater", raters, 0.5)):
+        frame[name] = codes = rng.integers(count, size=rows)
+        predictor += rng.normal(0, spread, count)[codes]
+    return frame.assign(y=_response(rng, predictor, family))
+
+
+def nested(rng: Generator, rows: int, subjects: int, centres: int) -> pd.DataFrame:
+    """Gaussian rows in no order, of subjects within centres, both named by text."""
+    frame, predictor = _covariates(rng, rows, 3)
+    subject = rng.integers(subjects, size=rows)
+    centre, effect = _factor(rng, subjects, "centre", centres)
+    predictor += (effect + rng.normal(0, 0.8, subjects))[subject]
+    ids = [f"P{number:06d}" for number in subject]
+    return frame.assign(centre=centre[subject], id=ids, y=_response(rng, predictor, "gaussian"))
+
+
 def regression(rng: Generator, rows: int, covariates: int, family: str) -> pd.DataFrame:
     """Independent rows from a generalised linear model."""
     frame, predictor = _covariates(rng, rows, covariates)

@@ -3,7 +3,7 @@
 # The harness runs `Rscript worker.R FOLDER`. Without a folder this prints the versions, or
 # nothing if a package is not installed.
 
-peers <- c("survival", "geepack", "MASS")
+peers <- c("survival", "geepack", "MASS", "lme4", "lmerTest")
 
 read_frame <- function(job, folder) {
   connection <- file(file.path(folder, "frame.bin"), "rb")
@@ -40,6 +40,8 @@ fit_model <- function(job, frame) {
     coxph = coxph(formula, frame, ties = model$ties),
     gee = fit_gee(model, formula, frame),
     lm = lm(formula, frame),
+    lmer = lmerTest::lmer(formula, frame),
+    glmer = glmer(formula, frame, model$family),
     glm = if (model$family == "negative_binomial") {
       glm.nb(formula, frame)
     } else {
@@ -86,8 +88,8 @@ measure <- function(folder) {
   )
   list(
     seconds = seconds,
-    coef = coef(result$fit),
-    se = sqrt(diag(vcov(result$fit))),
+    coef = if (length(job$model$groups)) fixef(result$fit) else coef(result$fit),
+    se = sqrt(diag(as.matrix(vcov(result$fit)))),
     outputs = Filter(length, outputs)
   )
 }

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from importlib import import_module
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
@@ -70,7 +71,7 @@ def main(package: str, folder: str | None = None) -> None:
             measurement = measure(package, Path(folder))
         print(json.dumps(asdict(measurement)))
     elif (spec := find_spec(package)) and spec.origin:
-        print(getattr(import_module(package), "__version__", "(no version)"))
+        print(getattr(import_module(package), "__version__", None) or version(package))
 
 
 if __name__ == "__main__":

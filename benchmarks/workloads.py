@@ -12,6 +12,7 @@ from benchmarks.job import Model, Task
 from benchmarks.simulate import covariate_names
 
 SEED = 1972
+MIXED = {"gaussian": "Linear mixed", "binomial": "Logistic mixed", "poisson": "Poisson mixed"}
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,30 @@ def _regression(family: str, rows: int, covariates: int) -> Workload:
     )
 
 
+def _mixed(
+    family: str, terms: tuple[str, ...], groups: tuple[str, ...], slope: str | None = None
+) -> Model:
+    fitter = "lmer" if family == "gaussian" else "glmer"
+    return Model(fitter, terms, family=family, groups=groups, slope=slope)
+
+
+def _growth(family: str, subjects: int, visits: int, goal: float = 2) -> Workload:
+    return Workload(
+        f"{MIXED[family]}, {subjects:,} x {visits:,}, random slope",
+        _mixed(family, ("time", *covariate_names(3)), ("id",), slope="time"),
+        partial(simulate.growth, subjects=subjects, visits=visits, family=family),
+        goal,
+    )
+
+
+def _crossed(family: str, rows: int, subjects: int, raters: int) -> Workload:
+    return Workload(
+        f"{MIXED[family]}, {rows:,} rows, {subjects:,} x {raters:,} crossed",
+        _mixed(family, covariate_names(3), ("id", "rater")),
+        partial(simulate.crossed, rows=rows, subjects=subjects, raters=raters, family=family),
+    )
+
+
 WORKLOADS = (
     _cox(300, 4),
     _cox(1_000_000, 10, goal=5),
@@ -128,6 +153,24 @@ WORKLOADS = (
         task="diagnostics",
     ),
     replace(_regression("binomial", 500_000, 10), name="glm, predict 500,000 rows", task="predict"),
+    _growth("gaussian", 30, 8),
+    _growth("gaussian", 40_000, 8, goal=4),
+    _crossed("gaussian", 70_000, 3_000, 1_000),
+    Workload(
+        "Logistic mixed, 8,000 x 6",
+        _mixed("binomial", covariate_names(4), ("id",)),
+        partial(simulate.panel, subjects=8_000, visits=6, covariates=4, family="binomial"),
+    ),
+    _crossed("binomial", 10_000, 400, 40),
+    Workload(
+        "Linear mixed, 100,000 rows, nested, text ids",
+        _mixed("gaussian", covariate_names(3), ("centre/id",)),
+        partial(simulate.nested, rows=100_000, subjects=20_000, centres=200),
+    ),
+    _growth("poisson", 2_000, 8),
+    replace(
+        _growth("gaussian", 25_000, 8), name="Linear mixed, predict 200,000 rows", task="predict"
+    ),
 )
 
 SCALINGS = (
@@ -155,6 +198,12 @@ SCALINGS = (
             ("100,000 rows in clusters of 10, then of 1,000", 100, 1_000, 1),
         )
         for corstr in ("exchangeable", "ar1")
+    ),
+    Scaling(
+        "Linear mixed, random slope: 200,000 to 2,000,000 rows in groups of 10",
+        _growth("gaussian", 20_000, 10),
+        _growth("gaussian", 200_000, 10),
+        expected=10,
     ),
 )
 

@@ -24,7 +24,9 @@ from medmodels.errors import (
 if TYPE_CHECKING:
     from medmodels import datasets
     from medmodels.formula import model_matrix
+    from medmodels.inference import anova
     from medmodels.marginal import GEEResults, GLMResults, LMResults, gee, glm, lm, qic
+    from medmodels.mixed import GLMMResults, LMMResults, glmer, lmer
     from medmodels.numerics.families import negative_binomial, quasi
     from medmodels.results import Results
     from medmodels.survival import CoxResults, coxph
@@ -39,16 +41,21 @@ __all__ = [
     "ExtrapolationWarning",
     "FormulaError",
     "GEEResults",
+    "GLMMResults",
     "GLMResults",
+    "LMMResults",
     "LMResults",
     "ModelWarning",
     "Results",
     "SeparationWarning",
+    "anova",
     "coxph",
     "datasets",
     "gee",
     "glm",
+    "glmer",
     "lm",
+    "lmer",
     "model_matrix",
     "negative_binomial",
     "qic",
@@ -58,6 +65,8 @@ __all__ = [
 _HOMES = {
     "formula": ["model_matrix"],
     "marginal": ["GEEResults", "GLMResults", "LMResults", "gee", "glm", "lm", "qic"],
+    "inference": ["anova"],
+    "mixed": ["GLMMResults", "LMMResults", "glmer", "lmer"],
     "numerics.families": ["negative_binomial", "quasi"],
     "results": ["Results"],
     "survival": ["CoxResults", "coxph"],

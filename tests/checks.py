@@ -4,7 +4,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+
+import medmodels as mm
 
 FOLDER = Path(__file__).parent / "reference"
 
@@ -14,6 +17,12 @@ def cases(name):
     for case in stored:
         case["options"] = case.get("options") or {}
     return [pytest.param(case, id=f"{i}-{case['formula']}") for i, case in enumerate(stored)]
+
+
+def load(name):
+    """A bundled data set, or one that is too large to bundle."""
+    path = FOLDER / "data" / f"{name.lower()}.csv.gz"
+    return pd.read_csv(path) if path.exists() else mm.datasets.load(name)
 
 
 def assert_close(got, want, rtol, label=""):

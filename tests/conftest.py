@@ -45,6 +45,7 @@ class Model:
     fitter: object
     template: str
     options: dict = field(default_factory=dict)
+    rtol: float = 1e-8  # between fits that differ only in their rounding
 
     def __call__(self, terms, data, **options):
         return self.fitter(self.template.format(terms), data, **{**self.options, **options})
@@ -55,6 +56,8 @@ MODELS = {
     "glm": Model(mm.glm, "ill ~ {}", {"family": "binomial"}),
     "gee": Model(mm.gee, "ill ~ {} | id", {"family": "binomial", "corstr": "ar1", "time": "visit"}),
     "coxph": Model(mm.coxph, "Surv(time, status) ~ {}"),
+    "lmer": Model(mm.lmer, "y ~ {} | id"),
+    "glmer": Model(mm.glmer, "ill ~ {} | id", rtol=1e-5),  # its Hessian is a difference quotient
 }
 
 

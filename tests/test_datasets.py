@@ -59,6 +59,8 @@ def test_only_text_column_is_the_one_that_r_has():
         ("insurance", "Age", ["<25", "25-29", "30-35", ">35"]),
         ("heart", "transplant", [0, 1]),
         ("cbpp", "period", [1, 2, 3, 4]),
+        ("toenail", "outcome", ["none or mild", "moderate or severe"]),
+        ("verbagg", "mode", ["want", "do"]),
     ],
 )
 def test_levels_are_in_r_order(name, column, levels):
@@ -98,6 +100,13 @@ def test_known_event_counts(name, rows, event, events):
         ("spruce", "id", 79, 13),
         ("sleepstudy", "Subject", 18, 10),
         ("orthodont", "Subject", 27, 4),
+        ("cake", "recipe", 3, 90),
+        ("dyestuff", "Batch", 6, 5),
+        ("dyestuff2", "Batch", 6, 5),
+        ("grouseticks", "INDEX", 403, 1),
+        ("pastes", "sample", 30, 2),
+        ("penicillin", "plate", 24, 6),
+        ("verbagg", "id", 316, 24),
     ],
 )
 def test_known_balanced_designs(name, column, clusters, size):

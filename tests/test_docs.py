@@ -28,6 +28,12 @@ QUOTED = {
     "epilepsy_seizures": lambda v: (
         [ratio(v[name], "trt") for name in ("fit", "without")] == [0.99, 0.8]
     ),
+    "sleep_deprivation": lambda v: (
+        round(v["slopes"].params["Days"], 1) == 10.5 and (v["own"] < 0).sum() == 1
+    ),
+    "toenail_infection": lambda v: (
+        [round(v[f].cov_re.iloc[0, 0] ** 0.5, 1) for f in ("laplace", "fit")] == [4.6, 4.0]
+    ),
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
 }
 

@@ -19,6 +19,8 @@ def fit(model, study):
 
 
 def reference(fit):
+    if isinstance(fit, mm.LMMResults):
+        return stats.t(fit.df)
     return stats.t(fit.df_resid) if isinstance(fit, mm.LMResults) else stats.norm()
 
 
@@ -33,7 +35,7 @@ def test_wald_inference(fit):
 def test_t_test_equals_a_change_of_reference(model, fit, study):
     other = model("x + relevel(arm, 'placebo')", study)
     test = fit.t_test("arm[T.surgery] - arm[T.placebo] = 0, x = 0.5")
-    assert_close(test.table.iloc[0], other.tidy().iloc[-1, 1:], 1e-7)
+    assert_close(test.table.iloc[0], other.tidy().iloc[-1, 1:], 10 * model.rtol)
     assert test.tvalue[1] == pytest.approx((fit.params["x"] - 0.5) / fit.bse["x"])
     assert test.table.index.tolist() == ["- arm[T.placebo] + arm[T.surgery] = 0", "x = 0.5"]
 
@@ -51,11 +53,10 @@ def test_wald_test(fit):
     chi2 = fit.params[names] @ np.linalg.solve(
         fit.cov_params().loc[names, names], fit.params[names]
     )
-    p = (
-        stats.f.sf(chi2 / 2, 2, fit.df_resid)
-        if isinstance(fit, mm.LMResults)
-        else stats.chi2.sf(chi2, 2)
-    )
+    df = fit.wald_test("arm").df_denom
+    assert bool(df) == isinstance(fit, mm.LMResults | mm.LMMResults)
+    assert not isinstance(fit, mm.LMResults) or df == fit.df_resid
+    p = stats.f.sf(chi2 / 2, 2, df) if df else stats.chi2.sf(chi2, 2)
     for hypothesis in ("arm", ", ".join(names), np.eye(len(fit.params))[-2:]):
         assert fit.wald_test(hypothesis).pvalue == pytest.approx(p)
     with pytest.raises(mm.DataError, match="coefficients are"):
@@ -96,7 +97,11 @@ def test_pickle(model, study):
 
 def test_prediction_gives_nan_for_incomplete_rows(fit, study):
     new = study[10:13].assign(x=[0, np.nan, 1], arm=["drug", "drug", None])
-    for predicted in (fit.predict(new), fit.predict(new, interval="confidence")["upper"]):
+    options = {"effects": "zero"} if hasattr(fit, "cov_re") else {}
+    for predicted in (
+        fit.predict(new),
+        fit.predict(new, interval="confidence", **options)["upper"],
+    ):
         assert predicted.isna().to_dict() == {10: False, 11: True, 12: True}
     assert fit.predict(new[1:]).isna().all()
     assert fit.predict(new[:0]).empty

@@ -36,8 +36,11 @@ def test_d1_binary_codings(fitter):
 def test_d2_r_notation(model, study):
     study["dose.sq"] = study["dose"] * study["dose"]
     assert_same_fit(model("dose + I(dose^2)", study), model("dose + dose.sq", study))
-    with pytest.raises(mm.FormulaError, match=r"random effect \(1 \| age\)"):
-        model("x + (1 | age)", study)
+    if model.fitter in (mm.lmer, mm.glmer):
+        assert list(model("x + (1 | age)", study).n_groups) == ["age", "id"]
+    else:
+        with pytest.raises(mm.FormulaError, match=r"random effect \(1 \| age\)"):
+            model("x + (1 | age)", study)
 
 
 def test_d2_dot_leaves_out_columns_with_a_role(study):
@@ -160,7 +163,7 @@ def test_d9_prediction(model, study):
     )
     assert np.diff(far, 2) == pytest.approx(0, abs=1e-10)
     with pytest.warns(mm.ExtrapolationWarning, match=r"bs\(age, df=4\)"):
-        assert np.isfinite(model("bs(age, df=4)", study).predict({"age": [85]})).all()
+        assert np.isfinite(model("bs(age, df=4)", study).predict({"age": [85], "id": [0]})).all()
 
 
 def test_d10_unknown_options(model, study):

@@ -1,4 +1,4 @@
-# Write the bundled data sets to medmodels/datasets/data/<name>.csv.
+# Write the bundled data sets to medmodels/datasets/data/<name>.csv, and one for the tests.
 # Run from the repository root: Rscript tools/export_datasets.R
 
 OUT <- file.path("medmodels", "datasets", "data")
@@ -9,7 +9,10 @@ SETS <- list(
     "bladder2", "retinopathy", "colon"
   ),
   geepack = c("ohio", "respiratory", "dietox", "spruce"),
-  lme4 = c("sleepstudy", "cbpp"),
+  lme4 = c(
+    "sleepstudy", "cbpp", "Penicillin", "Pastes", "cake", "Dyestuff", "Dyestuff2", "VerbAgg",
+    "toenail", "grouseticks"
+  ),
   nlme = "Orthodont",
   MASS = c("birthwt", "quine", "Insurance"),
   KMsurv = "bmt",
@@ -81,3 +84,9 @@ for (package in names(SETS)) {
     write_set(frame, name)
   }
 }
+
+# Too large to bundle.
+ratings <- gzfile(file.path("tests", "reference", "data", "insteval.csv.gz"), "wb", compression = 9)
+columns <- c("s", "d", "service", "dept", "y")
+write.csv(fetch("lme4", "InstEval")[columns], ratings, row.names = FALSE, quote = FALSE)
+close(ratings)

@@ -10,7 +10,14 @@ import medmodels as mm
 from benchmarks.job import Model
 from benchmarks.programs import BaseAdapter
 
-OPTIONS = {"coxph": ("ties",), "gee": ("family", "corstr", "time"), "lm": (), "glm": ("family",)}
+OPTIONS = {
+    "coxph": ("ties",),
+    "gee": ("family", "corstr", "time"),
+    "lm": (),
+    "glm": ("family",),
+    "lmer": (),
+    "glmer": ("family",),
+}
 
 
 class Adapter(BaseAdapter):

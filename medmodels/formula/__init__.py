@@ -5,7 +5,9 @@ The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expres
 """
 
 from medmodels.formula.design import Design
-from medmodels.formula.frame import Frame, Grammar, Groups, model_frame, numeric
+from medmodels.formula.effects import Effects, read_effects
+from medmodels.formula.frame import Frame, Grammar, model_frame, numeric
+from medmodels.formula.groups import Groups
 from medmodels.formula.matrix import model_matrix
 from medmodels.formula.newdata import NewRows, new_rows
 from medmodels.formula.outcome import Response, read_response
@@ -15,6 +17,7 @@ from medmodels.formula.visits import Visits, order_rows, read_visits
 
 __all__ = [
     "Design",
+    "Effects",
     "Factor",
     "Frame",
     "Grammar",
@@ -31,6 +34,7 @@ __all__ = [
     "new_rows",
     "numeric",
     "order_rows",
+    "read_effects",
     "read_response",
     "read_visits",
     "update_formula",

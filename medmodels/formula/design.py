@@ -46,6 +46,10 @@ class Design:
     names: list[str]
     levels: Mapping[Node, list[str]]
 
+    @property
+    def variables(self) -> list[Node]:
+        return list(dict.fromkeys(node for block in self.blocks for node in block.variables))
+
     def find_term(self, text: str) -> Block | None:
         """The term that `text` names, however it is spaced and its variables are ordered."""
         try:
@@ -130,7 +134,9 @@ def build_design(
     terms: Terms, values: Mapping[Node, Variable], n_rows: int, baseline: bool
 ) -> Design:
     """Lay out the columns. A model with a `baseline` is coded as if it had an intercept."""
-    levels = {node: value.labels for node, value in values.items() if isinstance(value, Factor)}
+    levels = {
+        node: value.labels for node in terms.variables if isinstance(value := values[node], Factor)
+    }
     intercept = terms.intercept and not baseline
     names = ["Intercept"] * intercept
     blocks = []

@@ -11,13 +11,13 @@ import numpy as np
 from medmodels.errors import DataError, FormulaError, choose
 from medmodels.formula.call import Memory, as_numbers
 from medmodels.formula.design import Design, as_variable, build_design, check_size
-from medmodels.formula.factors import cross
+from medmodels.formula.groups import Groups, RandomTerm, join_strata, read_groups
 from medmodels.formula.mask import RowMask, Rows
 from medmodels.formula.scope import Scope
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table
 from medmodels.formula.terms import Formula, Terms, expand, read_formula
-from medmodels.formula.values import Column, Factor, Matrix, Surv, as_labels, take
+from medmodels.formula.values import Column, Matrix, Surv, take
 from medmodels.numerics.arrays import Floats
 
 
@@ -33,6 +33,8 @@ class Grammar:
         Its own options that name a column, such as ``time``.
     baseline
         Whether a baseline hazard stands in for the intercept.
+    random
+        Whether it has random effects. A trailing bar is then a random intercept.
     """
 
     model: str
@@ -40,17 +42,7 @@ class Grammar:
     roles: tuple[str, ...] = ()
     baseline: bool = False
     needs_response: bool = True
-
-
-@dataclass(frozen=True)
-class Groups:
-    """Labels that gather rows, and what the user called them."""
-
-    name: str
-    factor: Factor
-
-    def __len__(self) -> int:
-        return len(self.factor.levels)
+    random: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +63,7 @@ class Frame:
     subject: Groups | None = None
     strata: Groups | None = None
     roles: Mapping[str, Column] = field(default_factory=dict)
+    random: tuple[RandomTerm, ...] = ()
 
     @property
     def response_name(self) -> str:
@@ -126,9 +119,14 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     response = formula.response and mask.read(formula.response)
     if isinstance(response, Matrix):  # a binomial row with no trials
         mask.drop_weightless(np.abs(response.values).sum(axis=1))
-    variables = _read_variables(mask, terms)
+    bars = list(terms.random)
+    if grammar.random and subject_node:
+        bars += expand(read_formula(f"~ (1 | {subject_node.text})")).random
+        subject_node = None
+    variables = _read_variables(mask, [terms, *(bar.effects for bar in bars)])
+    groupings = {nodes: read_groups(mask, *nodes) for bar in bars for nodes in bar.groupings}
     offset = read_offset(mask, terms, options["offset"])
-    subject = subject_node and _read_subject(mask, subject_node)
+    subject = subject_node and read_groups(mask, subject_node)
     roles = {
         role: mask.read_option(options[role], role)
         for role in grammar.roles
@@ -141,12 +139,23 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
 
     values = {node: as_variable(node, value, rows.positions) for node, value in variables.items()}
     design = build_design(terms, values, rows.n_used, grammar.baseline)
+    groups = {
+        nodes: Groups(":".join(node.label for node in nodes), used(labels).without_empty())
+        for nodes, labels in groupings.items()
+    }
+    random = []
+    for bar in bars:
+        effects = build_design(bar.effects, values, rows.n_used, baseline=False)
+        x = effects.fill(values, rows.n_used)
+        random += [
+            RandomTerm(nodes, groups[nodes], effects, x, bar.correlated) for nodes in bar.groupings
+        ]
     frame = Frame(
         formula,
         terms,
         design,
         Memory(memory.states, learning=False),
-        {**options, "env": dict(mask.scope.env)},
+        {**options, "env": dict(mask.scope.env) or None},
         rows,
         design.fill(values, rows.n_used),
         used(response),
@@ -156,14 +165,15 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         Groups(subject_node.label, used(subject).without_empty()) if subject_node else None,
         join_strata(terms, values),
         {role: used(value) for role, value in roles.items()},
+        tuple(random),
     )
     _check_weights(frame)
     return frame
 
 
-def _read_variables(mask: RowMask, terms: Terms) -> dict[Node, Column]:
+def _read_variables(mask: RowMask, parts: list[Terms]) -> dict[Node, Column]:
     variables, width = {}, 0
-    for node in terms.variables:
+    for node in dict.fromkeys(node for terms in parts for node in terms.variables):
         value = variables[node] = mask.read(node)
         if isinstance(value, Matrix):  # stop before the bases alone fill the memory
             check_size(node.label, width := width + len(value.labels), mask.table.n_rows)
@@ -188,12 +198,14 @@ def _check_grammar(grammar: Grammar, formula: Formula, terms: Terms) -> Node | N
     if grammar.needs_response and not formula.response:
         raise FormulaError(f"{model} needs a response on the left of the ~.")
     clustered = "cluster" in grammar.specials
-    for effect in terms.random:
+    if grammar.random and not (terms.random or formula.subject):
+        raise FormulaError(f"{model} needs a random effect, such as + (1 | subject).")
+    for effect in () if grammar.random else terms.random:
         group = effect.node.args[0].args[1].text
-        mend = f" To allow for clustering, end the formula with | {group}, without parentheses."
+        mend = f" For robust errors by cluster, end the formula with | {group} instead."
         raise FormulaError(
-            f"{model} cannot fit the random effect {effect.node.text}.{mend * clustered} "
-            f"For a logical or, write I{effect.node.text}."
+            f"{model} cannot fit the random effect {effect.node.text}; lmer and glmer can."
+            f"{mend * clustered} For a logical or, write I{effect.node.text}."
         )
     for node in terms.specials:
         if node.head not in grammar.specials:
@@ -202,26 +214,13 @@ def _check_grammar(grammar: Grammar, formula: Formula, terms: Terms) -> Node | N
             raise FormulaError(f"In {node.text}: {node.head} takes one column.")
     subjects = [node.args[0] for node in terms.special("cluster")]
     subjects += [formula.subject] if formula.subject else []
-    if subjects and not clustered:
+    if subjects and not (clustered or grammar.random):
         raise FormulaError(f"{model} cannot use a trailing bar. Add {subjects[0].text} as a term.")
     if len(subjects) > 1:
         raise FormulaError(
             f"Name the subject once, not as {subjects[0].text} and {subjects[1].text}."
         )
     return subjects[0] if subjects else None
-
-
-def _read_subject(mask: RowMask, node: Node) -> Factor:
-    if node.calls("("):
-        return _read_subject(mask, node.args[0])
-    if node.calls(":"):
-        return cross([_read_subject(mask, arg) for arg in node.args], ":".join)
-    if node.calls("+", "*", "/", "^") or node.kind == "constant":
-        raise FormulaError(
-            f"The subject is one column, or a:b for the combinations of two, not {node.text}. "
-            "The bar comes after all the terms."
-        )
-    return as_labels(mask.read(node), node.text)
 
 
 def numeric(value: Column, name: str, use: str) -> Floats:
@@ -259,13 +258,3 @@ def _check_weights(frame: Frame) -> None:
             f"freq_weights counts repeated rows, but is not a whole number in "
             f"{frame.rows.name(fractional)}. Other weights go in weights=."
         )
-
-
-def join_strata(terms: Terms, values: Mapping[Node, Any]) -> Groups | None:
-    """The combinations of all ``strata()`` terms."""
-    nodes = terms.special("strata")
-    if not nodes:
-        return None
-    factors = [values[node] for node in nodes]
-    name = ", ".join(arg.label for node in nodes for arg in node.args)
-    return Groups(name, factors[0] if len(nodes) == 1 else cross(factors, ", ".join))

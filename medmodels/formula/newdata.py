@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError
-from medmodels.formula.frame import Frame, join_strata, read_offset
+from medmodels.formula.design import Design
+from medmodels.formula.frame import Frame, read_offset
+from medmodels.formula.groups import join_strata, read_groups
 from medmodels.formula.mask import RowMask
 from medmodels.formula.scope import Scope
+from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table
-from medmodels.formula.values import Column, take
+from medmodels.formula.values import Column, Factor, take
 from medmodels.numerics.arrays import Floats, Indices
 
 
@@ -27,6 +30,8 @@ class NewRows:
     offset: Floats | None
     strata: Indices | None
     response: Column | None
+    random: list[Floats]  # the columns of each random term
+    groups: list[Factor]  # and its labels
 
     def spread(self, values: Floats) -> Floats:
         """Values for the complete rows, with NaN in the others."""
@@ -41,12 +46,21 @@ class NewRows:
 
 
 def new_rows(
-    frame: Frame, data: Any, *, with_response: bool = False, with_strata: bool = True
+    frame: Frame,
+    data: Any,
+    *,
+    with_response: bool = False,
+    with_strata: bool = True,
+    with_random: bool = False,
+    with_groups: bool = False,
 ) -> NewRows:
-    """The rows of `data`, or the fit's own if it is None."""
+    """The rows of `data`, or the fit's own if it is None. Only the parts asked for are needed."""
     if data is None:
         strata = frame.strata.factor.codes if frame.strata else None
-        return NewRows(frame.rows.labels, None, frame.x, frame.offset, strata, frame.response)
+        random, groups = [t.x for t in frame.random], [t.groups.factor for t in frame.random]
+        return NewRows(
+            frame.rows.labels, None, frame.x, frame.offset, strata, frame.response, random, groups
+        )
     if not isinstance(frame.options["offset"], str | None):
         raise DataError(
             "The offset was given as a vector, so it is unknown for new rows. Refit with the "
@@ -54,9 +68,13 @@ def new_rows(
         )
     table = Table(data)
     mask = RowMask(Scope(table, frame.options["env"], frame.memory))
-    nodes = [node for block in frame.design.blocks for node in block.variables]
-    nodes += frame.terms.special("strata") if with_strata else []
+    designs = [frame.design, *(term.design for term in frame.random if with_random)]
+    stratifying = frame.terms.special("strata") if with_strata else []
+    nodes = [*(node for design in designs for node in design.variables), *stratifying]
     variables = {node: mask.read(node) for node in dict.fromkeys(nodes)}
+    mask.scope.memory = replace(frame.memory, admits_new_levels=True)
+    groups = [read_groups(mask, *term.nodes) for term in frame.random if with_groups]
+    mask.scope.memory = frame.memory
     offset = read_offset(mask, frame.terms, frame.options["offset"])
     response = (
         mask.read(frame.formula.response) if with_response and frame.formula.response else None
@@ -66,9 +84,15 @@ def new_rows(
     def used(value: Any) -> Any:
         return value if value is None or positions is None else take(value, positions)
 
-    values = {node: frame.design.conform(node, used(value)) for node, value in variables.items()}
-    x = frame.design.fill(values, table.n_rows if positions is None else len(positions))
+    def conformed(design: Design, nodes: list[Node]) -> dict[Node, Any]:
+        return {node: design.conform(node, used(variables[node])) for node in nodes}
+
+    n_rows = table.n_rows if positions is None else len(positions)
+    x, *random = (design.fill(conformed(design, design.variables), n_rows) for design in designs)
     strata = None
-    if with_strata and frame.strata and (groups := join_strata(frame.terms, values)):
-        strata = groups.factor.conformed(frame.strata.factor.labels, groups.name).codes
-    return NewRows(table.index, positions, x, used(offset), strata, used(response))
+    if frame.strata and stratifying:
+        found = join_strata(frame.terms, conformed(frame.design, stratifying))
+        assert found
+        strata = found.factor.conformed(frame.strata.factor.labels, found.name).codes
+    groups = [used(labels) for labels in groups]
+    return NewRows(table.index, positions, x, used(offset), strata, used(response), random, groups)

@@ -40,6 +40,13 @@ class Response:
         """Whether each row is one yes or no, which cannot be overdispersed."""
         return self.event is not None and all_among(self.outcome.y, 0, 1)
 
+    def is_fractional(self, family: Family) -> bool:
+        """Whether a family of counts has been given values that are not."""
+        if not family.has_unit_scale:
+            return False
+        counts = self.outcome.y * self.trials if family.name == "binomial" else self.outcome.y
+        return not (np.abs(counts - np.rint(counts)) < 1e-3).all()
+
 
 def read_response(frame: Frame, family: Family) -> Response:
     ones = np.ones(frame.rows.n_used)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from medmodels.errors import DataError
-from medmodels.formula.frame import Frame, Groups, numeric
+from medmodels.formula.frame import Frame, numeric
+from medmodels.formula.groups import Groups
 from medmodels.formula.slips import check_is_labels
 from medmodels.formula.values import Factor, as_factor, label_of
 from medmodels.numerics._rows import group_order

@@ -6,7 +6,7 @@ import pandas as pd
 
 from medmodels.errors import DataError, checked_options
 from medmodels.marginal.gee_results import GEEResults
-from medmodels.results import check_same_data
+from medmodels.results import FitTable, check_same_data
 
 
 @checked_options
@@ -51,4 +51,4 @@ def qic(*fits: GEEResults, scale: float | None = None) -> pd.DataFrame:
         scale = 1.0 if largest._response.is_binary else largest.scale
     labels = [f"{fit.formula} ({fit._correlation.name})" for fit in fits]
     table = pd.DataFrame([fit.qic(scale) for fit in fits], labels)
-    return table.astype({"params": int})
+    return FitTable(table.astype({"params": int}))

@@ -29,16 +29,16 @@ from medmodels.formula import (
 from medmodels.marginal._gee import EstimatingEquations
 from medmodels.marginal.correlation import Correlation, Fixed, Structure, structure_type
 from medmodels.marginal.gee_results import GEEResults
-from medmodels.marginal.independent import IndependentFit, fit_independent
 from medmodels.marginal.panel import Panel
 from medmodels.numerics._newton import maximize
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family, resolve_family
+from medmodels.numerics.regression import IndependentFit
 from medmodels.numerics.sandwich import meat, sandwich
 from medmodels.numerics.solution import Solution, Status
 from medmodels.numerics.threads import own_threads
-from medmodels.results import Call, cluster_warnings, convergence_warnings
+from medmodels.results import Call, cluster_warnings, convergence_warnings, fit_independent
 
 _GRAMMAR = Grammar("gee", roles=("time",))
 _TOLERANCE = 1e-13  # on the squared step in standard errors

@@ -13,11 +13,10 @@ import pandas as pd
 from medmodels.errors import checked_options, positive
 from medmodels.formula import Visits
 from medmodels.marginal.correlation import Correlation
-from medmodels.marginal.mean_results import MeanResults
 from medmodels.numerics._irls import QuasiLikelihood
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.likelihoods import quasi_likelihood
-from medmodels.results import Facts
+from medmodels.results import Comparable, Facts, MeanResults
 
 _MAX_ALPHAS_SHOWN = 3
 
@@ -174,6 +173,10 @@ class GEEResults(MeanResults):
         if self.family.theta:
             facts["Theta"] = f"{self.family.theta:.5g}"
         return facts
+
+    def _comparable(self, unrestricted: bool = False) -> Comparable:
+        part = super()._comparable()
+        return part._replace(kind=f"GEE, {part.kind}", is_robust=True)
 
     def _glance(self) -> dict[str, Any]:
         criteria = self.qic()

@@ -10,13 +10,13 @@ import numpy as np
 from medmodels.errors import DataError, ModelWarning, checked_options
 from medmodels.formula import Frame, Grammar, Response, model_frame, read_response
 from medmodels.marginal.glm_results import GLMResults, LMResults
-from medmodels.marginal.independent import IndependentFit, fit_independent
 from medmodels.marginal.robust import resolve_cov_type, robust_cov
 from medmodels.numerics._families import Variance
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.families import FAMILIES, Family, resolve_family
+from medmodels.numerics.regression import IndependentFit
 from medmodels.numerics.threads import own_threads
-from medmodels.results import Call, cluster_warnings, convergence_warnings
+from medmodels.results import Call, cluster_warnings, convergence_warnings, fit_independent
 
 R = TypeVar("R", bound=GLMResults)
 
@@ -191,11 +191,7 @@ def _scale(frame: Frame, fit: IndependentFit) -> float:
 
 
 def _fractional_counts(family: Family, response: Response) -> ModelWarning | None:
-    if not family.has_unit_scale:
-        return None
-    y = response.outcome.y
-    counts = y * response.trials if family.name == "binomial" else y
-    if (np.abs(counts - np.rint(counts)) < 1e-3).all():
+    if not response.is_fractional(family):
         return None
     quasi = "quasibinomial" if family.name == "binomial" else "quasipoisson"
     return ModelWarning(

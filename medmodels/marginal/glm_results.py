@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError
-from medmodels.marginal.independent import fit_rows
-from medmodels.marginal.mean_results import MeanResults
 from medmodels.numerics._families import unit_deviances
 from medmodels.numerics.irls import fit_scoring
 from medmodels.numerics.likelihoods import log_likelihood
-from medmodels.results import Facts, Reference, Test, describe_clusters
+from medmodels.numerics.regression import fit_rows
+from medmodels.results import Comparable, Facts, MeanResults, Reference, Test, describe_clusters
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -115,6 +114,19 @@ class GLMResults(MeanResults):
             facts["Log-likelihood"] = f"{self.llf:.3f} (AIC {self.aic:.2f}, BIC {self.bic:.2f})"
         return facts
 
+    def _comparable(self, unrestricted: bool = False) -> Comparable:
+        return (
+            super()
+            ._comparable()
+            ._replace(
+                n_params=self._n_parameters,
+                llf=self.llf,
+                deviance=self.deviance,
+                scale=0.0 if self.family.has_unit_scale else self.scale,
+                is_robust=self.cov_type != "nonrobust",
+            )
+        )
+
     def _glance(self) -> dict[str, Any]:
         names = ("df_resid", "deviance", "null_deviance", "scale", "llf", "aic", "bic")
         return {name: getattr(self, name) for name in names}
@@ -176,7 +188,7 @@ class LMResults(GLMResults):
         return Reference(self.df_resid)
 
     def _profile_critical(self, alpha: float) -> float:
-        return self._reference.critical(alpha)
+        return float(self._reference.critical(alpha))
 
     def _setup(self) -> Facts:
         return self._covariance_facts()

@@ -6,10 +6,10 @@ import numpy as np
 
 from medmodels.errors import DataError, choose
 from medmodels.formula import Frame
-from medmodels.marginal.independent import IndependentFit
 from medmodels.numerics._families import pearson_residuals
 from medmodels.numerics._products import cross_product
 from medmodels.numerics.arrays import Floats
+from medmodels.numerics.regression import IndependentFit
 from medmodels.numerics.sandwich import clustered_meat, sandwich
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")

@@ -35,14 +35,16 @@ def group_order(const Py_ssize_t[::1] codes, Py_ssize_t n_groups):
 
 
 def gather_rows(const double[::1, :] x, const Py_ssize_t[::1] rows, const double[::1] centre):
-    """Return the distinct `rows` of a column-major matrix, less `centre` and row-major."""
+    """Return some `rows` of a column-major matrix, less `centre` and row-major."""
     cdef Py_ssize_t k, n = x.shape[0], n_chunks = count_chunks(n, x.shape[1])
     result = np.empty((rows.shape[0], x.shape[1]))
     cdef double[:, ::1] z = result
     # Reading in order and writing at random misses the cache once a row, not once a value.
     cdef Py_ssize_t[::1] target = np.empty(n, dtype=np.intp)
+    cdef Py_ssize_t repeats = 0
     target[:] = -1
     for k in range(rows.shape[0]):
+        repeats += target[rows[k]] >= 0
         target[rows[k]] = k
 
     def copy(Py_ssize_t chunk):
@@ -51,6 +53,8 @@ def gather_rows(const double[::1, :] x, const Py_ssize_t[::1] rows, const double
             scatter(x, target, centre, start, chunk_start(chunk + 1, n_chunks, n), z)
 
     run_chunks(copy, n_chunks)
+    for k in range(rows.shape[0] if repeats else 0):
+        set_scaled(row_of(z, k), 1, row_of(z, target[rows[k]]), z.shape[1])
     return result
 
 

@@ -7,17 +7,18 @@ ones and rotates the rest to be orthogonal.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from medmodels.errors import DataError
-from medmodels.numerics._products import cross_product
+from medmodels.numerics._products import cross_product, whiten
 from medmodels.numerics._rows import centre_blocks, gather_rows
 from medmodels.numerics._screen import screen_columns
 from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.threads import own_threads
 
 _QR_ROWS = 20_000
 
@@ -89,6 +90,19 @@ def working_matrix(
     return z, Basis(
         transform, aliased, without_noise(null_space, spread), centres, spread, not is_clear
     )
+
+
+def orthonormal_matrix(x: Floats, rows: Indices, intercept: bool) -> tuple[Floats, Basis]:
+    """As `working_matrix`, with uncorrelated columns of mean square 1."""
+    if intercept and x.shape[1] == 1:
+        one = np.ones((1, 1))
+        return np.ones((len(rows), 1)), Basis(
+            one, np.zeros(1, bool), one[:, :0], 0 * one, one[0], False
+        )
+    with own_threads(len(rows), x.shape[1]):
+        z, basis = working_matrix(x, rows, intercept=intercept)
+        change = whiten(z, cross_product(z))
+    return z, replace(basis, transform=basis.transform @ change)
 
 
 def rebalancing(information: Floats) -> Floats | None:

@@ -1,4 +1,4 @@
-"""Log-likelihoods of the response families, with R's constants and its use of weights."""
+"""The response families as distributions, with R's constants and its use of weights."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaln, gammaln, xlogy
 
+from medmodels.errors import DataError
 from medmodels.numerics._families import Variance
 from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats
@@ -13,11 +14,18 @@ from medmodels.numerics.families import Family
 
 
 def log_likelihood(
-    family: Family, y: Floats, weights: Floats, counts: Floats, trials: Floats, deviance: float
+    family: Family,
+    y: Floats,
+    weights: Floats,
+    counts: Floats,
+    trials: Floats,
+    deviance: float,
+    scale: float | None = None,
 ) -> float:
     """The maximised log-likelihood: that of the saturated model less half the scaled deviance.
 
     Rows occur `counts` times. Binomial `y` are shares of `trials`, which `weights` include.
+    A gamma `scale` is by default the mean deviance, as in R.
     """
     total = weights * counts
     if family.name == "gaussian":
@@ -31,9 +39,9 @@ def log_likelihood(
         return float(-n * (log_scale + 1) - 3 * (total * np.log(y)).sum()) / 2
     if family.name == "gamma":
         n = total.sum()
-        shape = n / deviance
-        constant = shape * np.log(shape) - shape - gammaln(shape) - 0.5
-        return float(n * constant - (total * np.log(y)).sum())
+        shape = 1 / (scale or deviance / n)
+        constant = shape * np.log(shape) - shape - gammaln(shape)
+        return float(n * constant - shape * deviance / 2 - (total * np.log(y)).sum())
     if family.name == "binomial":
         if all_among(y, 0, 1):
             return -deviance / 2
@@ -46,6 +54,28 @@ def log_likelihood(
         saturated = _saturated_quasi(family, y) - np.log(y + family.theta)
         saturated -= betaln(family.theta, y + 1)
     return float((total * saturated).sum()) - deviance / 2
+
+
+def draw(
+    family: Family,
+    mu: Floats,
+    scale: float,
+    weights: Floats,
+    trials: Floats,
+    rng: np.random.Generator,
+) -> Floats:
+    """Random responses with these means. Binomial ones are shares of their trials."""
+    if family.name == "gaussian":
+        return rng.normal(mu, np.sqrt(scale / weights))
+    if not (mu >= 0).all() or (family.name == "binomial" and (mu > 1).any()):
+        raise DataError(f"With the {family.link} link, some drawn effects give an impossible mean.")
+    if family.name == "binomial":
+        return rng.binomial(np.rint(trials).astype(np.int64), mu) / np.rint(trials)
+    if family.name == "gamma":
+        return rng.gamma(1 / scale, mu * scale)
+    if family.theta:
+        mu = rng.gamma(family.theta, mu / family.theta)
+    return rng.poisson(mu).astype(np.float64)
 
 
 def quasi_likelihood(family: Family, y: Floats, weights: Floats, deviance: float) -> float:

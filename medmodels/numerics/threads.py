@@ -10,8 +10,9 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -50,8 +51,8 @@ def run_chunks(kernel: Callable[[int], object], n_chunks: int) -> None:
         for chunk in chunks:
             kernel(chunk)
 
-    with _SERIAL_BLAS, ThreadPoolExecutor(n_chunks) as pool:
-        helpers = [pool.submit(work) for _ in range(min(n_chunks, _cores()) - 1)]
+    with SERIAL_BLAS, ThreadPoolExecutor(_MAX_CHUNKS) as pool:
+        helpers = [pool.submit(work) for _ in range(min(n_chunks, _cores(), _MAX_CHUNKS) - 1)]
         work()
         for helper in helpers:
             helper.result()
@@ -62,7 +63,7 @@ def own_threads(n_rows: int, n_columns: int) -> AbstractContextManager[None]:
 
     Once woken, even by a small product, BLAS's threads spin on the cores that ours need.
     """
-    return _SERIAL_BLAS if count_chunks(n_rows, n_columns) > 1 else nullcontext()
+    return SERIAL_BLAS if count_chunks(n_rows, n_columns) > 1 else nullcontext()
 
 
 class _SerialBlas(AbstractContextManager[None]):
@@ -71,26 +72,29 @@ class _SerialBlas(AbstractContextManager[None]):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit = ExitStack()
+        self._before: list[int] = []
 
     @cached_property
-    def _controller(self) -> ThreadpoolController:
-        return ThreadpoolController()
+    def _libraries(self) -> list[Any]:
+        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+                self._before = [library.get_num_threads() for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.close()
+                for library, threads in zip(self._libraries, self._before, strict=True):
+                    library.set_num_threads(threads)
 
 
-_SERIAL_BLAS = _SerialBlas()
+SERIAL_BLAS = _SerialBlas()
 
 
 def _cores() -> int:

@@ -2,7 +2,7 @@
 
 from medmodels.results.base import Results
 from medmodels.results.call import Call
-from medmodels.results.comparison import check_same_data
+from medmodels.results.comparison import Comparable, check_same_data
 from medmodels.results.diagnosis import (
     alias_warnings,
     cluster_warnings,
@@ -10,12 +10,18 @@ from medmodels.results.diagnosis import (
     describe_clusters,
     divergence_warning,
 )
+from medmodels.results.frames import FitTable
+from medmodels.results.independent import fit_independent
+from medmodels.results.mean import MeanResults
 from medmodels.results.summary import Facts, Summary
 from medmodels.results.wald import Reference, Test
 
 __all__ = [
     "Call",
+    "Comparable",
     "Facts",
+    "FitTable",
+    "MeanResults",
     "Reference",
     "Results",
     "Summary",
@@ -26,4 +32,5 @@ __all__ = [
     "convergence_warnings",
     "describe_clusters",
     "divergence_warning",
+    "fit_independent",
 ]

@@ -16,6 +16,7 @@ from medmodels.numerics.arrays import Floats
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.threads import own_threads
 from medmodels.results.call import Call
+from medmodels.results.comparison import Comparable
 from medmodels.results.plots import forest_plot
 from medmodels.results.profile import profile_limits
 from medmodels.results.summary import Facts, Summary
@@ -77,6 +78,10 @@ class Results(ABC):
     def _glance(self) -> dict[str, Any]: ...
 
     @abstractmethod
+    def _comparable(self, unrestricted: bool = False) -> Comparable:
+        """If `unrestricted`, a REML fit gives the likelihood that it would have under ML."""
+
+    @abstractmethod
     def predict(self) -> pd.Series[float] | pd.DataFrame: ...
 
     @abstractmethod
@@ -85,6 +90,17 @@ class Results(ABC):
     @property
     def _reference(self) -> Reference:
         return Reference()
+
+    def _reference_for(self, contrasts: Floats | None = None) -> Reference:
+        """That of each row of `contrasts`, or of each coefficient."""
+        return self._reference
+
+    def _joint_reference(self, contrasts: Floats) -> Reference:
+        return self._reference
+
+    def _notes(self) -> list[str]:
+        """What the summary says last that is not a warning."""
+        return []
 
     @property
     def _ratio(self) -> str | None:
@@ -186,7 +202,7 @@ class Results(ABC):
         return pd.DataFrame(limits, self._frame.design.names)
 
     def _profile_critical(self, alpha: float) -> float:
-        return Reference().critical(alpha)
+        return float(Reference().critical(alpha))
 
     @checked_options
     def t_test(self, hypothesis: Any, alpha: float = 0.05) -> TTest:
@@ -217,7 +233,7 @@ class Results(ABC):
         names, estimate = self._frame.design.names, self._estimate
         test = Hypothesis.read(hypothesis, names, estimate)
         effects, errors = test.matrix @ estimate.finite, np.sqrt(estimate.variances(test.matrix))
-        columns = self._reference.table(effects, errors, alpha, test.values)
+        columns = self._reference_for(test.matrix).table(effects, errors, alpha, test.values)
         return TTest(pd.DataFrame(columns, test.labels(names)))
 
     @checked_options
@@ -249,7 +265,8 @@ class Results(ABC):
         test = Hypothesis.read(hypothesis, design.names, estimate)
         working = test.matrix @ estimate.transform
         cov = working @ estimate.working_cov @ working.T
-        result = self._reference.joint_test(working @ estimate.working - test.values, cov)
+        gaps = working @ estimate.working - test.values
+        result = self._joint_reference(test.matrix).joint_test(gaps, cov)
         if np.isnan(result.statistic):
             raise DataError(
                 "These hypotheses cannot be tested together: one follows from the others, or "
@@ -385,10 +402,10 @@ class Results(ABC):
         if frame.counts is not None:
             rows += f"; {self.nobs} observations with frequency weights"
         setup = {"Call": self._call.text(self.formula), "Rows": rows, **self._setup()}
-        notes = [f"Warning: {warning}" for warning in self.warnings]
+        notes = [f"Warning: {warning}" for warning in self.warnings] + self._notes()
         with own_threads(*frame.x.shape):
             table = coefficient_table(
-                frame.design, self._estimate, self._reference, self._ratio, alpha
+                frame.design, self._estimate, self._reference_for(), self._ratio, alpha
             )
             return Summary(self._title, setup, table, self._statistics(), notes)
 
@@ -396,7 +413,7 @@ class Results(ABC):
         return f"<{type(self).__name__}: {self._call.text(self.formula)}, {self.nobs} observations>"
 
     def _wald(self, alpha: float = 0.05) -> dict[str, Floats]:
-        return self._reference.table(self._estimate.coef, self._estimate.se, alpha)
+        return self._reference_for().table(self._estimate.coef, self._estimate.se, alpha)
 
     def _by_term(self, values: Floats) -> pd.Series[float]:
         return pd.Series(values, self._frame.design.names, copy=True)
@@ -417,7 +434,7 @@ class Results(ABC):
     ) -> pd.DataFrame:
         """Predictions with limits that are set on the linear scale and then mapped by `inverse`."""
         errors = np.sqrt(variances)
-        margin = self._reference.critical(alpha) * errors
+        margin = self._reference_for(rows.x).critical(alpha) * errors
         low, high = predictor - margin, predictor + margin
         if inverse:
             (predictor, slopes), (low, _), (high, _) = map(inverse, (predictor, low, high))

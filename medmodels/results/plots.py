@@ -1,27 +1,75 @@
-"""Plots that any fit can draw. Matplotlib is imported only when one is."""
+"""The plots that fits draw. Matplotlib is imported only when one is."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
+
+from medmodels.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 1, "linestyle": "--"}
+_MAX_LABELS = 40
+
+
+def _new_axes(n: int, width: float, height: float, shared: bool = False) -> list[Axes]:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("Plots need matplotlib: pip install matplotlib") from error
+    figure = pyplot.figure(figsize=(width, height), layout="constrained")
+    axes: list[Axes] = figure.subplots(1, n, sharey=shared, squeeze=False)[0].tolist()
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def caterpillar_plot(effects: pd.DataFrame, margins: Floats) -> list[Axes]:
+    """A panel for each column of `effects`, with the groups in the order of the first."""
+    order, lines = effects.iloc[:, 0].to_numpy().argsort(), np.arange(len(effects))
+    is_labelled = len(effects) <= _MAX_LABELS
+    height = 1.2 + 0.2 * len(effects) if is_labelled else 4.8
+    axes = _new_axes(effects.shape[1], 1.6 + 3 * effects.shape[1], height, shared=True)
+    for ax, name, values, margin in zip(
+        axes, effects, effects.to_numpy()[order].T, margins[order].T, strict=True
+    ):
+        ax.axvline(0, **_GUIDE)
+        ax.hlines(
+            lines, values - margin, values + margin, color="C0", alpha=1 if is_labelled else 0.25
+        )
+        ax.plot(values, lines, "o", color="C0", markersize=5 if is_labelled else 1.5)
+        ax.set_xlabel(str(name), parse_math=False)
+    labels = effects.index[order].astype(str).tolist() if is_labelled else []
+    axes[0].set_yticks(lines[: len(labels)], labels, parse_math=False)
+    axes[0].set_ylabel(str(effects.index.name), parse_math=False)
+    return axes
+
+
+def residual_plot(fitted: Floats, residuals: Floats) -> list[Axes]:
+    axes = against_fit, against_normal = _new_axes(2, 9, 4, shared=True)
+    quantiles = ndtri((np.arange(len(residuals)) + 0.5) / len(residuals))
+    against_fit.axhline(0, **_GUIDE)
+    against_fit.plot(fitted, residuals, ".", alpha=0.6)
+    against_fit.set(xlabel="Fitted value", ylabel="Scaled Pearson residual")
+    against_normal.axline((0, 0), slope=1, **_GUIDE)
+    against_normal.plot(quantiles, np.sort(residuals), ".", alpha=0.6)
+    against_normal.set(xlabel="Normal quantile")
+    return axes
+
 
 def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) -> Axes:
     """Estimates and intervals from a tidy table, one term a line."""
-    try:
-        from matplotlib import pyplot, ticker
-    except ImportError as error:
-        raise ImportError("Plots need matplotlib: pip install matplotlib") from error
-
     if ax is None:
-        _, ax = pyplot.subplots(figsize=(6.4, 1.2 + 0.35 * len(table)), layout="constrained")
+        (ax,) = _new_axes(1, 6.4, 1.2 + 0.35 * len(table))
+    from matplotlib import ticker
+
     lines, shown = np.arange(len(table)), table["std_error"].notna().to_numpy()
-    ax.axvline(1 if ratios else 0, color="0.6", linewidth=1, linestyle="--")
+    ax.axvline(1 if ratios else 0, **_GUIDE)
     ax.hlines(lines[shown], table["conf_low"][shown], table["conf_high"][shown], color="C0")
     ax.plot(table["estimate"][shown], lines[shown], "o", color="C0")
     for line in lines[~shown]:
@@ -38,5 +86,4 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
             ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_locator(ticker.NullLocator())
-    ax.spines[["top", "right"]].set_visible(False)
     return ax

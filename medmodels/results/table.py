@@ -37,6 +37,9 @@ def coefficient_table(
             if not (ratio and j < design.intercept):  # a baseline is not a ratio
                 cells += [_format_number(limit, decimals) for limit in limits]
         table.append([name, *cells, *[""] * (len(header) - 1 - len(cells))])
+    if "df" in wald:
+        for row, df in zip(table, ["df", *wald["df"].tolist()], strict=True):
+            row.insert(3, df if isinstance(df, str) else f"{df:.1f}" if row[2] else "")
     return table
 
 

@@ -38,7 +38,9 @@ class Test:
     def __repr__(self) -> str:
         if math.isnan(self.statistic):
             return "not available"
-        name, df = ("chi2", "") if self.df_denom is None else ("F", f" and {self.df_denom:.0f}")
+        name, df = (
+            ("chi2", "") if self.df_denom is None else ("F", f" and {round(self.df_denom, 1):.10g}")
+        )
         p = format_p(self.pvalue)
         p = f"< {p[1:]}" if p.startswith("<") else f"= {p}"
         return f"{name} = {self.statistic:.2f} on {self.df}{df} df, p {p}"
@@ -81,9 +83,12 @@ def exponentiated(table: Mapping[str, Floats]) -> dict[str, Floats]:
 
 @dataclass(frozen=True)
 class Reference:
-    """The distribution of an estimate over its standard error: t, or normal if `df` is None."""
+    """The distribution of an estimate over its standard error: t, or normal if `df` is None.
 
-    df: float | None = None
+    Where the degrees of freedom differ between estimates, `df` has one for each.
+    """
+
+    df: float | Floats | None = None
 
     @property
     def letter(self) -> str:
@@ -94,11 +99,11 @@ class Reference:
         below = special.ndtr(tail) if self.df is None else special.stdtr(self.df, tail)
         return 2 * np.asarray(below, dtype=np.float64)
 
-    def critical(self, alpha: float) -> float:
+    def critical(self, alpha: float) -> Any:
         if not positive("alpha", alpha) < 1:
             raise DataError(f"alpha must lie between 0 and 1 (0.05 for 95%), not {alpha}.")
         half = alpha / 2
-        return -float(special.ndtri(half) if self.df is None else special.stdtrit(self.df, half))
+        return -(special.ndtri(half) if self.df is None else special.stdtrit(self.df, half))
 
     def table(
         self, estimates: Floats, errors: Floats, alpha: float, null: Floats | float = 0.0
@@ -110,6 +115,7 @@ class Reference:
         return {
             "estimate": estimates,
             "std_error": errors,
+            **({"df": self.df} if isinstance(self.df, np.ndarray) else {}),
             "statistic": statistics,
             "p_value": self.pvalues(statistics),
             "conf_low": estimates - margin,
@@ -118,7 +124,9 @@ class Reference:
 
     def joint_test(self, gaps: Floats, cov: Floats) -> Test:
         statistic = quadratic_form(cov, gaps)
-        return Test(statistic if self.df is None else statistic / len(gaps), len(gaps), self.df)
+        if self.df is None:
+            return Test(statistic, len(gaps))
+        return Test(statistic / len(gaps), len(gaps), float(self.df))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from medmodels.errors import DataError, checked_options, choose, flag
 from medmodels.formula import Groups, Surv, new_rows
 from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats
-from medmodels.results import Facts, Results, Test, describe_clusters
+from medmodels.results import Comparable, Facts, Results, Test, describe_clusters
 from medmodels.survival.cohort import Cohort, NullFit, Units
 from medmodels.survival.follow_up import FollowUp
 from medmodels.survival.prediction import Predictor, exp
@@ -297,6 +297,19 @@ class CoxResults(Results):
             elif not weighted:
                 facts[f"{name} test"] = f"{test} (assumes independent rows)"
         return facts
+
+    def _comparable(self, unrestricted: bool = False) -> Comparable:
+        frame, span = self._frame, self._frame.response
+        assert isinstance(span, Surv)
+        kind = (
+            f"Cox, {self._cohort.ties} ties, strata {frame.strata.name if frame.strata else None}"
+        )
+        vectors = (span.stop, span.status, span.start, frame.weights, frame.counts)
+        response = [vector for vector in vectors if vector is not None]
+        rank = self._estimate.basis.rank
+        return Comparable(
+            kind, response, rank, self.n_events, self.llf, is_robust=self.robust, has_baseline=True
+        )
 
     def _glance(self) -> dict[str, Any]:
         names = ("n_events", "concordance", "concordance_se", "llf", "aic", "bic")

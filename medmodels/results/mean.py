@@ -10,16 +10,18 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, choose
-from medmodels.formula import Response, new_rows
+from medmodels.formula import Frame, NewRows, Response, new_rows
 from medmodels.numerics._families import Variance, inverse_link, pearson_residuals, unit_deviances
 from medmodels.numerics.arrays import Floats
-from medmodels.numerics.families import Family
-from medmodels.results import Facts, Results
+from medmodels.numerics.families import Family, resolve_family
+from medmodels.results.base import Results
+from medmodels.results.comparison import Comparable
+from medmodels.results.summary import Facts
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MeanResults(Results):
-    """The part that GLM and GEE results share."""
+    """The part that GLM, GEE and mixed models share."""
 
     _response: Response
     family: Family
@@ -28,7 +30,11 @@ class MeanResults(Results):
 
     @cached_property
     def _eta(self) -> Floats:
-        return self._estimate.combine(self._frame.x) + self._response.outcome.offset
+        return self._fixed(self._frame)
+
+    def _fixed(self, rows: NewRows | Frame) -> Floats:
+        eta = self._estimate.combine(rows.x)
+        return eta if rows.offset is None else eta + rows.offset
 
     @property
     def _ratio(self) -> str | None:
@@ -38,6 +44,14 @@ class MeanResults(Results):
             return "Risk ratio"
         counts = self.family.variance in (Variance.MU, Variance.NEGATIVE_BINOMIAL)
         return "Rate ratio" if counts else "Mean ratio"
+
+    def _comparable(self, unrestricted: bool = False) -> Comparable:
+        # A Poisson fit is a negative binomial one on the boundary, unless theta was fixed.
+        outcome, options = self._response.outcome, self._call.options
+        fixed = resolve_family(options.get("family", self.family), None).theta
+        kind = f"{self.family}, theta {fixed}" if fixed else str(self.family)
+        kind = kind if fixed else kind.replace("negative binomial", "poisson")
+        return Comparable(kind, (outcome.y, outcome.weights), self._estimate.basis.rank, self.nobs)
 
     def _setup(self) -> Facts:
         facts, outcome = {"Family": str(self.family)}, self._response.outcome
@@ -91,9 +105,7 @@ class MeanResults(Results):
             else partial(inverse_link, self.family)
         )
         rows = new_rows(self._frame, newdata)
-        eta = self._estimate.combine(rows.x)
-        if rows.offset is not None:
-            eta += rows.offset
+        eta = self._fixed(rows)
         if interval is None:
             return rows.series(inverse(eta)[0] if inverse else eta)
         variances = self._estimate.variances(rows.x)

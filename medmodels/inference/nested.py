@@ -1,0 +1,145 @@
+"""Tests between nested fits."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import DataError, checked_options
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.basis import working_matrix
+from medmodels.numerics.effects import lies_within
+from medmodels.results import Comparable, FitTable, Results, Test, check_same_data
+
+
+@checked_options
+def anova(*fits: Results) -> pd.DataFrame:
+    """Test each of several nested fits against the next smaller one.
+
+    Fits with a likelihood get the likelihood-ratio test, or the F test where a scale was
+    estimated by moments. Fits with robust errors, and GEE, get the Wald test of what the larger
+    adds. REML fits are refitted by maximum likelihood unless they have the same fixed effects.
+    An `lm` compares with an `lmer`, and a `glm` with a `glmer`.
+
+    Parameters
+    ----------
+    *fits : Results
+        Two or more fits of one response to the same rows, in any order.
+
+    Returns
+    -------
+    DataFrame
+        A row for each fit, from the smallest, under its formula: ``n_params``; ``llf``, ``aic``
+        and ``bic`` where they exist; ``statistic``, ``df`` (and ``df_denom``) and ``p_value``.
+        The name of the columns says which test it is.
+
+    Notes
+    -----
+    As in lme4, the test of a variance is not corrected for the boundary, so it is conservative.
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> slopes = mm.lmer("Reaction ~ Days + (Days | Subject)", mm.datasets.load("sleepstudy"))
+    >>> table = mm.anova(slopes.update(". ~ . - Days"), slopes)
+    >>> table.columns.name
+    'Likelihood ratio (refitted by ML)'
+    >>> table[["n_params", "statistic", "df"]].round(2).to_numpy().tolist()
+    [[5.0, nan, nan], [6.0, 23.54, 1.0]]
+    """
+    if len(fits) < 2 or not all(isinstance(fit, Results) for fit in fits):
+        raise DataError(
+            "anova compares two or more fits. To test a term of one, use fit.wald_test(term)."
+        )
+    parts = [fit._comparable() for fit in fits]
+    if len(kinds := {part.kind for part in parts}) > 1:
+        raise DataError(f"These fits are of different kinds: {'; '.join(sorted(kinds))}.")
+    check_same_data([fit._frame for fit in fits], [part.response for part in parts])
+
+    note = " (REML)" if any(part.is_restricted for part in parts) else ""
+    is_same = (np.array_equal(fit._frame.x, fits[0]._frame.x) for fit in fits)
+    if note and not (all(part.is_restricted for part in parts) and all(is_same)):
+        parts, note = [fit._comparable(unrestricted=True) for fit in fits], " (refitted by ML)"
+    ranked = sorted(zip(fits, parts, strict=True), key=lambda pair: pair[1].n_params)
+    largest = ranked[-1][1]
+    method = "F" if all(part.scale for part in parts) else "Likelihood ratio"
+    if any(part.is_robust for part in parts):
+        method = "Wald"
+
+    rows = [_criteria(ranked[0][1], method)]
+    for (small, before), (large, after) in pairwise(ranked):
+        added, df = _added_directions(small, large), after.n_params - before.n_params
+        if method == "Wald" and after.is_robust and df == len(added) > 0:
+            test = large.wald_test(added)
+        elif method == "Wald" or not df:
+            raise DataError(
+                f"{large.formula} cannot be tested against {small.formula}: it must have more "
+                "parameters and, if either has robust errors, both must."
+            )
+        elif method == "F":
+            ratio = (before.deviance - after.deviance) / df / largest.scale
+            test = Test(ratio, df, ranked[-1][0].nobs - ranked[-1][0]._estimate.basis.rank)
+        else:
+            test = Test(2 * (after.llf - before.llf), df)
+        denominator = {"df_denom": test.df_denom} if test.df_denom else {}
+        result = {"statistic": max(test.statistic, 0), "df": df, **denominator}
+        rows.append(_criteria(after, method) | result | {"p_value": test.pvalue})
+    table = pd.DataFrame(rows, [fit.formula for fit, _ in ranked])
+    return FitTable(table.rename_axis(columns=method + note))
+
+
+def _criteria(part: Comparable, method: str) -> dict[str, float]:
+    criteria: dict[str, float] = {"n_params": part.n_params}
+    if method != "Wald" and np.isfinite(part.llf):
+        aic, bic = (k * part.n_params - 2 * part.llf for k in (2, np.log(part.size)))
+        criteria |= {"llf": part.llf, "aic": aic, "bic": bic}
+    return criteria
+
+
+def _added_directions(small: Results, large: Results) -> Floats:
+    """The combinations of the larger fit's coefficients that are zero in the smaller.
+
+    Refuses fits that are not nested.
+    """
+    inner, outer = small._frame, large._frame
+    shift = (0 if inner.offset is None else inner.offset) - (
+        0 if outer.offset is None else outer.offset
+    )
+    columns = np.column_stack([inner.x, np.broadcast_to(shift, len(inner.x))])
+    weights = _within(outer.x, columns, large._comparable().has_baseline)
+    if weights is None or (large._comparable().is_robust and weights[:, -1].any()):
+        raise DataError(
+            f"{small.formula} is not nested in {large.formula}. Compare such fits by AIC or QIC."
+        )
+    for term in inner.random:
+        own = term.groups
+        same = [
+            other.x
+            for other in outer.random
+            if len(other.groups) == len(own)
+            and lies_within(own.factor.codes, len(own), other.groups.factor.codes)
+        ]
+        if not same or _within(np.hstack(same), term.x, False) is None:
+            raise DataError(
+                f"{large.formula} lacks the random effects that {own.name} has in {small.formula}."
+            )
+    basis = large._estimate.basis
+    kept, spread = ~basis.aliased, basis.spread[~basis.aliased]
+    spanned = (weights[kept, :-1] * spread[:, None])[:, ~small._estimate.basis.aliased]
+    added = np.zeros((basis.rank - spanned.shape[1], len(kept)))
+    added[:, kept] = np.linalg.qr(spanned, mode="complete")[0][:, spanned.shape[1] :].T * spread
+    return added
+
+
+def _within(x: Floats, columns: Floats, plus_constant: bool) -> Floats | None:
+    """The weights that make each of `columns` out of those of `x`; None if there are none."""
+    lead = np.ones((len(x), int(plus_constant)))
+    joined = np.asfortranarray(np.hstack([lead, x, columns]))
+    intercept = joined.shape[1] > 0 and bool((joined[:, 0] == 1).all())
+    _, basis = working_matrix(joined, np.arange(len(x)), intercept=intercept)
+    n = columns.shape[1]
+    if not basis.aliased[-n:].all():
+        return None
+    return -basis.null_space[plus_constant:-n, -n:]

@@ -1,0 +1,17 @@
+from collections.abc import Callable
+
+from medmodels.mixed._marginal import MarginalLikelihood
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.effects import Structure
+from medmodels.numerics.families import Family
+from medmodels.numerics.irls import Outcome
+
+class Laplace(MarginalLikelihood):
+    def __init__(
+        self,
+        family: Family,
+        x: Floats,
+        outcome: Outcome,
+        structure: Structure,
+        saturated: Callable[[float], tuple[float, float, float, float]] | None,
+    ) -> None: ...

@@ -1,0 +1,6 @@
+from medmodels.numerics._newton import Objective
+from medmodels.numerics.arrays import Floats
+
+class MarginalLikelihood(Objective):
+    @property
+    def modes(self) -> Floats: ...

@@ -1,0 +1,283 @@
+"""Adaptive Gauss-Hermite quadrature over one grouping factor (Pinheiro and Bates, 1995).
+
+For a group, let g(u) = l(fixed + V u) - u'u / 2 with V = Z L, have its mode at m and the curvature
+R'R there, and let C = R^-1. For nodes t and weights w of the standard normal distribution,
+
+    loglik = log|C| + log sum w exp(g(m + C t) + t't / 2).
+
+One node is Laplace's approximation. The gradient is that of this sum, so it follows the nodes as
+m and C move. Rows are sorted by group; `log_weights` are log(w) + t't / 2.
+"""
+
+import numpy as np
+
+from medmodels.numerics._rows import group_order
+from medmodels.numerics.threads import run_chunks, split_groups
+
+from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log, sqrt
+from libc.string cimport memset
+
+from medmodels.mixed._marginal cimport MarginalLikelihood, Terms, rise_at, shape_slopes, terms_at
+from medmodels.numerics._linalg cimport add_scaled, row_of, set_scaled
+
+cdef enum:
+    MAX_STEPS = 100
+
+
+cdef struct Group:
+    Py_ssize_t row, n, q
+    double* mode
+    double* v  # n by q
+    Terms* terms  # at the mode
+    double* means  # for each row, the posterior means of its score and of its score times u
+    double* scores  # for each row, its score at one node
+    double* inverse  # C
+    double* spread  # the derivative of loglik in the curvature, negated
+    double* outer  # the posterior mean of g'(u) t'
+    double* slope  # the posterior mean of g'(u)
+    double* step
+    double* trial
+    double shape_slope
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double total = 0
+    for j in range(n):
+        total += a[j] * b[j]
+    return total
+
+
+cdef inline bint invert_root(double* a, Py_ssize_t q) noexcept nogil:
+    """Overwrite the upper triangle of R'R with R^-1, and the lower with zeros."""
+    cdef Py_ssize_t i, j, k
+    cdef double total
+    for i in range(q):
+        for j in range(i, q):
+            total = a[i * q + j]
+            for k in range(i):
+                total -= a[k * q + i] * a[k * q + j]
+            if j == i and not total > 0:
+                return False
+            a[i * q + j] = 1 / sqrt(total) if j == i else total * a[i * q + i]
+    for j in range(q):
+        for i in range(j):
+            total = 0
+            for k in range(i, j):
+                total += a[i * q + k] * a[k * q + j]
+            a[i * q + j], a[j * q + i] = -total * a[j * q + j], 0
+    return True
+
+
+cdef inline void apply_twice(const double* c, double* b, Py_ssize_t q) noexcept nogil:
+    """b = C C' b."""
+    cdef Py_ssize_t i, j
+    for j in range(q - 1, -1, -1):
+        b[j] *= c[j * q + j]
+        for i in range(j):
+            b[j] += c[i * q + j] * b[i]
+    for i in range(q):
+        b[i] = dot(c + i * q + i, b + i, q - i)
+
+
+cdef class Quadrature(MarginalLikelihood):
+    cdef const double[:, ::1] z, nodes
+    cdef const double[::1] log_weights
+    cdef const Py_ssize_t[::1] bounds, chunks
+    cdef Py_ssize_t largest
+    cdef double[:, ::1] totals
+
+    def __init__(self, family, x, outcome, structure, saturated, nodes, log_weights):
+        MarginalLikelihood.__init__(self, family, x, outcome, structure, saturated)
+        (grouping,) = structure.groupings
+        self.z, self.nodes, self.log_weights = grouping.z, nodes, log_weights
+        self.bounds = bounds = group_order(grouping.codes, grouping.n_levels)[1]
+        self.chunks = split_groups(bounds, min(20 + len(nodes), len(x) // 200))
+        self.largest = np.diff(bounds).max()
+        self.totals = np.empty((self.chunks.shape[0] - 1, 18 + grouping.size**2))
+
+    cdef double integrate(self) except? -1:
+        cdef Py_ssize_t chunk
+        cdef double value = 0
+        self.totals[:, :] = 0
+        run_chunks(self._integrate_chunk, self.totals.shape[0])
+        self.slopes[:], self.shape_slope = 0, 0
+        for chunk in range(self.totals.shape[0]):
+            value += self.totals[chunk, 0]
+            self.shape_slope += self.totals[chunk, 1]
+            add_scaled(&self.slopes[0], 1, &self.totals[chunk, 2], self.slopes.shape[0])
+        return value
+
+    def _integrate_chunk(self, Py_ssize_t chunk):
+        cdef Py_ssize_t level, n = self.largest, q = self.z.shape[1]
+        cdef double[::1] work = np.empty(n * (2 * q + 6) + 3 * q * (q + 1))
+        cdef double* totals = row_of(self.totals, chunk)
+        cdef double value
+        cdef Group g
+        g.q, g.terms, g.v = q, <Terms*> &work[0], &work[4 * n]
+        g.means = g.v + n * q
+        g.scores = g.means + n * (q + 1)
+        g.inverse = g.scores + n
+        g.spread, g.outer, g.slope = g.inverse + q * q, g.inverse + 2 * q * q, g.inverse + 3 * q * q
+        g.step, g.trial = g.slope + q, g.slope + 2 * q
+        with nogil:
+            for level in range(self.chunks[chunk], self.chunks[chunk + 1]):
+                g.row, g.n = self.bounds[level], self.bounds[level + 1] - self.bounds[level]
+                g.mode = &self.u[level * q]
+                value = self.find_mode(&g)
+                if not isfinite(value):
+                    totals[0] = NAN
+                    break
+                totals[0] += self.sum_nodes(&g, value)
+                self.differentiate(&g, totals + 2)
+                totals[1] += g.shape_slope
+
+    cdef inline Terms row_terms(self, Group* g, Py_ssize_t i, const double* u) noexcept nogil:
+        cdef double eta = self.fixed[g.row + i] + dot(g.v + i * g.q, u, g.q)
+        return terms_at(self.model, self.precision * self.weights[g.row + i], self.y[g.row + i], eta)
+
+    cdef inline Terms row_shape_slopes(
+        self, Group* g, Py_ssize_t i, const double* u, Terms t
+    ) noexcept nogil:
+        cdef double eta = self.fixed[g.row + i] + dot(g.v + i * g.q, u, g.q)
+        return shape_slopes(self.model, self.weights[g.row + i], self.y[g.row + i], eta, t)
+
+    cdef inline double penalised(self, Group* g, const double* u) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double value = -dot(u, u, g.q) / 2
+        for i in range(g.n):
+            g.terms[i] = self.row_terms(g, i, u)
+            value += g.terms[i].value
+        return value
+
+    cdef inline bint curve(self, Group* g, bint positive) noexcept nogil:
+        """Set C. Away from the mode some links' weights are negative, unless made `positive`."""
+        cdef Py_ssize_t i, j, k, q = g.q
+        cdef double total
+        for j in range(q):
+            for k in range(j, q):
+                total = j == k
+                for i in range(g.n):
+                    total += (fabs(g.terms[i].weight) if positive else g.terms[i].weight) * (
+                        g.v[i * q + j] * g.v[i * q + k]
+                    )
+                g.inverse[j * q + k] = total
+        return invert_root(g.inverse, q)
+
+    cdef double find_mode(self, Group* g) noexcept nogil:
+        """Return g at the mode, and leave the terms and C there."""
+        cdef Py_ssize_t i, j, l, q = g.q
+        cdef double value, trial, length
+        cdef bint is_concave
+        for i in range(g.n):
+            for j in range(q):
+                g.v[i * q + j] = 0
+                for l in range(j, q):
+                    g.v[i * q + j] += self.z[g.row + i, l] * self.roots[l * q + j]
+        value = self.penalised(g, g.mode)
+        for _ in range(MAX_STEPS):
+            is_concave = self.curve(g, False)
+            if not (isfinite(value) and (is_concave or self.curve(g, True))):
+                break
+            for j in range(q):
+                g.step[j] = -g.mode[j]
+                for i in range(g.n):
+                    g.step[j] += g.terms[i].score * g.v[i * q + j]
+            apply_twice(g.inverse, g.step, q)
+            if dot(g.step, g.step, q) < 1e-21:
+                return value if is_concave else NAN
+            length = 1
+            while True:
+                for j in range(q):
+                    g.trial[j] = g.mode[j] + length * g.step[j]
+                trial = self.penalised(g, g.trial)
+                if trial >= value - 1e-11 * (fabs(value) + 1) or length < 1e-9:
+                    break
+                length /= 2
+            for j in range(q):
+                g.mode[j] = g.trial[j]
+            value = trial
+        return NAN
+
+    cdef double sum_nodes(self, Group* g, double peak) noexcept nogil:
+        """Return the group's log-likelihood, and set the posterior means."""
+        cdef Py_ssize_t i, j, k, q = g.q
+        cdef double value, shape, share, total = 0, result = peak
+        cdef const double* node
+        cdef Terms t
+        memset(g.means, 0, g.n * (q + 1) * sizeof(double))
+        memset(g.outer, 0, q * (q + 1) * sizeof(double))  # and the slope, which follows it
+        g.shape_slope = 0
+        for k in range(self.nodes.shape[0]):
+            node = row_of(self.nodes, k)
+            for j in range(q):
+                g.trial[j] = g.mode[j] + dot(g.inverse + j * q, node, q)
+            value, shape = -dot(g.trial, g.trial, q) / 2, 0
+            for i in range(g.n):
+                t = g.terms[i] if self.nodes.shape[0] == 1 else self.row_terms(g, i, g.trial)
+                value, g.scores[i] = value + t.value, t.score
+                if self.has_shape:
+                    shape += self.row_shape_slopes(g, i, g.trial, t).value
+            if not value > -INFINITY:  # a node outside the link's range has no likelihood
+                continue
+            share = exp(value - peak + self.log_weights[k]) if self.nodes.shape[0] > 1 else 1
+            total, g.shape_slope = total + share, g.shape_slope + share * shape
+            for j in range(q):
+                value = -g.trial[j]
+                for i in range(g.n):
+                    value += g.scores[i] * g.v[i * q + j]
+                    g.means[i * (q + 1) + j] += share * g.scores[i] * g.trial[j]
+                g.slope[j] += share * value
+                add_scaled(g.outer + j * q, share * value, node, q)
+            for i in range(g.n):
+                g.means[i * (q + 1) + q] += share * g.scores[i]
+        set_scaled(g.means, 1 / total, g.means, g.n * (q + 1))
+        set_scaled(g.outer, 1 / total, g.outer, q * (q + 1))
+        g.shape_slope /= total
+        for j in range(q):
+            total *= g.inverse[j * q + j]
+        return result + log(total)
+
+    cdef void differentiate(self, Group* g, double* slopes) noexcept nogil:
+        cdef Py_ssize_t i, j, k, l, row, q = g.q
+        cdef double entry, eta, moved, through_mode
+        cdef double* c = g.inverse
+        cdef double* v
+        cdef Terms t
+        # dC = -C upper(C' dH C), with the diagonal halved, so spread = C (I + sym(C' outer)) C' / 2.
+        memset(g.spread, 0, q * q * sizeof(double))
+        for j in range(q):
+            for k in range(j, q):
+                entry = j == k
+                for l in range(j + 1):
+                    entry += c[l * q + j] * g.outer[l * q + k]
+                entry /= 4 if j == k else 2
+                for i in range(q):
+                    for l in range(q):
+                        g.spread[i * q + l] += entry * (
+                            c[i * q + j] * c[l * q + k] + c[i * q + k] * c[l * q + j]
+                        )
+        for i in range(g.n):  # `scores` takes each row's v' spread v, and `slope` the adjoint
+            row, v = g.row + i, g.v + i * q
+            g.scores[i], eta = 0, self.fixed[row] + dot(v, g.mode, q)
+            for j in range(q):
+                g.scores[i] += v[j] * dot(g.spread + j * q, v, q)
+            self.pull[row] = -g.scores[i] * rise_at(
+                self.model, self.precision * self.weights[row], self.y[row], eta, g.terms[i]
+            )
+            for j in range(q):
+                g.slope[j] += self.pull[row] * v[j]
+        apply_twice(c, g.slope, q)
+        for i in range(g.n):
+            row, v, t = g.row + i, g.v + i * q, g.terms[i]
+            moved = dot(v, g.slope, q)
+            through_mode = self.pull[row] - t.weight * moved
+            self.pull[row] = g.means[i * (q + 1) + q] + through_mode
+            for l in range(q):
+                entry = g.means[i * (q + 1) + l] + through_mode * g.mode[l] + t.score * g.slope[l]
+                entry -= 2 * t.weight * dot(g.spread + l * q, v, q)
+                for j in range(l, q):
+                    slopes[j * q + l] += self.z[row, j] * entry
+            if self.has_shape:
+                t = self.row_shape_slopes(g, i, g.mode, t)
+                g.shape_slope += t.score * moved - t.weight * g.scores[i]

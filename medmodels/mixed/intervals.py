@@ -1,0 +1,69 @@
+"""Profile-likelihood intervals for variance components.
+
+A limit is the most extreme value that a component takes where the log-likelihood is within its
+critical distance of the maximum. Posed so, it needs no parametrisation of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from medmodels.numerics._newton import Objective
+from medmodels.numerics.arrays import Floats
+
+
+def profile_range(
+    objective: Objective,
+    best: Floats,
+    information: Floats,
+    quantity: Callable[[Floats], float],
+    critical: float,
+) -> tuple[float, float]:
+    """The least and greatest `quantity`; NaN where the search does not end on the region."""
+    from scipy.optimize import minimize  # slow to import
+
+    # In standard errors the region is close to a ball.
+    values, axes = np.linalg.eigh(information)
+    spread = axes / np.sqrt(np.maximum(np.abs(values), 1 / (1 + (best**2).max())))
+
+    @lru_cache(maxsize=1)
+    def likelihood(point: tuple[float, ...]) -> tuple[float, Floats]:
+        objective.evaluate(best + spread @ point)
+        if not np.isfinite(objective.value):
+            return -1e10, -np.array(point)
+        return objective.value, objective.gradient @ spread
+
+    def value_at(point: Floats) -> float:
+        return quantity(best + spread @ point)
+
+    origin = np.zeros(len(best))
+    floor = likelihood(tuple(origin))[0] - critical**2 / 2
+    inside = {
+        "type": "ineq",
+        "fun": lambda point: likelihood(tuple(point))[0] - floor,
+        "jac": lambda point: likelihood(tuple(point))[1],
+    }
+    # On the boundary the gradient vanishes at the maximum, so the searches start to its side.
+    starts = np.vstack([np.eye(len(best)), -np.eye(len(best))]) + 0.1 / np.sqrt(len(best))
+    probes = np.array([value_at(start) for start in starts])
+    size = np.ptp(probes) or 1.0
+
+    def extreme(sign: int) -> float:
+        found = []
+        for start in starts[np.argsort(sign * probes)[:2]]:
+            point = minimize(  # type: ignore[call-overload]
+                lambda point, sign=sign: sign * value_at(point) / size,
+                start,
+                method="SLSQP",
+                jac="3-point",
+                constraints=inside,
+                options={"ftol": 1e-12, "maxiter": 200},
+            ).x
+            if likelihood(tuple(point))[0] > floor - 1e-6:
+                found.append(sign * value_at(point))
+        return sign * min(found, default=np.nan)
+
+    return extreme(1), extreme(-1)

@@ -1,0 +1,132 @@
+"""Linear mixed models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from medmodels.errors import DataError, checked_options, choose, flag
+from medmodels.formula import Effects, Frame, Grammar, model_frame, read_effects, read_response
+from medmodels.mixed.linear import LinearProblem
+from medmodels.mixed.lmer_results import LMMResults
+from medmodels.numerics.basis import orthonormal_matrix
+from medmodels.numerics.estimate import Estimate
+from medmodels.numerics.families import FAMILIES
+from medmodels.results import Call, alias_warnings, convergence_warnings
+from medmodels.results.components import Components
+
+_GRAMMAR = Grammar("lmer", frozenset(["offset"]), random=True)
+
+
+@checked_options
+def lmer(
+    formula: str,
+    data: Any,
+    *,
+    reml: bool = True,
+    ddf: str = "satterthwaite",
+    subset: Any = None,
+    offset: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    env: Mapping[str, Any] | None = None,
+) -> LMMResults:
+    """Fit a linear mixed model.
+
+    Parameters
+    ----------
+    formula : str
+        An R formula with random effects: ``(x | g)`` correlated, ``(x || g)`` uncorrelated,
+        ``(1 | a/b)`` nested, ``(1 | a) + (1 | b)`` crossed. A trailing ``| g`` is ``(1 | g)``.
+    reml : bool
+        Restricted maximum likelihood or, if false, maximum likelihood.
+    ddf : {"satterthwaite", "asymptotic"}
+        Refer tests to t and F with Satterthwaite's degrees of freedom, or to the normal.
+    data, subset, offset, weights, freq_weights, missing, env
+        As in `lm`. Frequency weights repeat the groups of the outermost factor.
+
+    Returns
+    -------
+    LMMResults
+
+    References
+    ----------
+    Bates, Maechler, Bolker and Walker (2015), Journal of Statistical Software 67(1).
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> fit = mm.lmer("Reaction ~ Days + (Days | Subject)", mm.datasets.load("sleepstudy"))
+    >>> fit.tidy()[["term", "estimate", "std_error", "df"]].round(2)
+            term  estimate  std_error    df
+    0  Intercept   251.41       6.82  17.0
+    1       Days    10.47       1.55  17.0
+    """
+    call = Call.of(lmer, locals())
+    choose("ddf", ddf, ("satterthwaite", "asymptotic"))
+    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    return _fit(call, frame, flag("reml", reml))
+
+
+def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
+    response = read_response(frame, FAMILIES["gaussian"])
+    effects = read_effects(frame)
+    rows, outcome = effects.rows, response.outcome
+    x, basis = orthonormal_matrix(frame.x, rows, frame.design.intercept)
+    _check_identified(effects, basis.rank)
+
+    # Only ratios of weights matter, so they are given a mean of 1 and the scale takes the rest.
+    weights, unit, llf = response.precision.take(rows), 1.0, 0.0
+    if frame.weights is not None:
+        unit = float(weights.mean())
+        weights /= unit
+        llf = float(np.log(weights).sum()) / 2
+    y = outcome.y if frame.offset is None else outcome.y - frame.offset
+    problem = LinearProblem.of(effects.structure, x, y.take(rows), weights)
+    fit = problem.fit(reml)
+    if reml and basis.rank:  # lme4's criterion depends on the units of the columns
+        llf += float(np.linalg.slogdet(basis.transform[~basis.aliased])[1])
+
+    solution = fit.peak.solution
+    return LMMResults(
+        _call=call,
+        _frame=frame,
+        _estimate=Estimate(basis, basis.transform, fit.coef, fit.cov),
+        _response=response,
+        _components=Components(effects, Components.without_noise(solution.coef), fit.scale),
+        _modes=fit.modes,
+        _problem=problem,
+        _fit=fit,
+        converged=solution.converged,
+        iterations=solution.iterations,
+        warnings=(*alias_warnings(frame, basis), *convergence_warnings(solution)),
+        family=FAMILIES["gaussian"],
+        cov_type="nonrobust",
+        scale=fit.scale * unit,
+        llf=fit.peak.value + llf,
+        reml=reml,
+    )
+
+
+def _check_identified(effects: Effects, rank: int) -> None:
+    n = len(effects.rows)
+    if n <= rank + 1:
+        raise DataError(f"{n} rows are too few for {rank} coefficients and the variances.")
+    for factor, grouping in zip(effects.factors, effects.structure.groupings, strict=True):
+        name = factor.groups.name
+        if grouping.n_levels == n:
+            raise DataError(
+                f"Each {name} has one row, so its variance cannot be told from the residual "
+                "variance. Use lm."
+            )
+        if (
+            grouping.n_levels * grouping.size >= n
+            and np.bincount(grouping.codes).max() <= grouping.size
+        ):
+            raise DataError(
+                f"Each {name} has no more rows than its {grouping.size} random effects, which "
+                "cannot then be told from the residual. Use fewer random effects."
+            )

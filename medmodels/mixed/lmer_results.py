@@ -1,0 +1,167 @@
+"""The results of `lmer`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import null_space
+
+from medmodels.errors import DataError
+from medmodels.mixed.linear import LinearFit, LinearProblem
+from medmodels.mixed.mixed_results import MixedResults, Surface
+from medmodels.mixed.posterior import Posterior
+from medmodels.mixed.satterthwaite import Satterthwaite
+from medmodels.numerics._quasi_newton import Climber
+from medmodels.numerics._rows import group_sums
+from medmodels.numerics.arrays import Floats
+from medmodels.results import Comparable, Facts, Reference
+from medmodels.results.components import Components
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class LMMResults(MixedResults):
+    """A linear mixed model. It has all that `MixedResults` has.
+
+    Attributes
+    ----------
+    scale : float
+        The residual variance.
+    reml : bool
+        Whether `llf`, `aic` and `bic` are of the restricted likelihood. They then compare only
+        fits with the same fixed effects; `medmodels.anova` refits where it must.
+    df : Series
+        Each coefficient's degrees of freedom.
+    """
+
+    _problem: LinearProblem
+    _fit: LinearFit
+    reml: bool
+
+    @property
+    def df(self) -> pd.Series[float]:
+        df = self._reference_for().df
+        return self._by_term(
+            np.where(self._estimate.estimable, np.inf if df is None else df, np.nan)
+        )
+
+    def press(self) -> float:
+        """The weighted sum of squared errors when each subject is predicted from all the others.
+
+        The variance parameters stay at their estimates (Liu et al., 1999). A subject is a group of
+        the outermost factor, so crossed designs have none.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.lmer("Reaction ~ Days + (Days | Subject)", mm.datasets.load("sleepstudy"))
+        >>> round(fit.press())
+        442909
+        """
+        problem, fit, structure = self._problem, self._fit, self._problem.structure
+        if structure.n_nested < len(structure.groupings):
+            raise DataError("PRESS leaves out whole subjects, and a crossed design has none.")
+        subjects, x, p = structure.groupings[-1], problem.x, len(fit.coef)
+        step = fit.coef - problem.rough
+        errors = problem.residuals - x @ step
+        # V^-1 times the columns: what is left of them once their random effects are taken out.
+        left, theta = np.column_stack([x, errors]), self._components.theta
+        left[:, :p] -= structure.random_part(theta, self._posterior.shrunk)
+        left[:, p] -= structure.random_part(theta, structure.split(self._modes))
+        left *= problem.weights[:, None]
+        own = np.empty((subjects.n_levels, p, p + 1))
+        for j in range(p):
+            own[:, j] = group_sums(left * x[:, j, None], subjects.codes, subjects.n_levels)
+        information = own[:, :, :p].sum(axis=0)
+        root = np.linalg.inv(np.linalg.cholesky(information))
+        others = information - own[:, :, :p]
+        if p and np.linalg.eigvalsh(root @ others @ root.T).min() < 1e-9:
+            raise DataError("PRESS is undefined: one subject alone determines a coefficient.")
+        shifts = np.linalg.solve(others, own[:, :, p:])[:, :, 0]
+        errors += np.vecdot(x, shifts[subjects.codes])
+        return float((problem.weights * errors**2).sum()) * self.scale / fit.scale
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        problem = self._problem
+        return Posterior.of(problem.structure, self._components.theta, problem.weights, problem.x)
+
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite | None:
+        if self._call.options["ddf"] == "asymptotic":
+            return None
+        fit, df = self._fit, self.nobs - self.reml * self._estimate.basis.rank
+        return Satterthwaite.of(fit.cov, fit.peak.slopes, fit.peak.information, df)
+
+    def _reference_for(self, contrasts: Floats | None = None) -> Reference:
+        transform = self._estimate.transform
+        working = transform if contrasts is None else contrasts @ transform
+        return Reference(self._satterthwaite.df(working) if self._satterthwaite else None)
+
+    def _joint_reference(self, contrasts: Floats) -> Reference:
+        method = self._satterthwaite
+        return Reference(method.joint_df(contrasts @ self._estimate.transform) if method else None)
+
+    @cached_property
+    def _ml(self) -> LinearFit:
+        return self._problem.fit(False, self._fit.peak.solution.coef) if self.reml else self._fit
+
+    def _surface(self) -> Surface:
+        objective = self._problem.likelihood(reml=False, with_scale=True)
+        start = np.append(self._ml.peak.solution.coef, np.log(self._ml.scale) / 2)
+        best = Climber(objective, np.empty(0), near=1e-8).climb(start).coef
+
+        def components(point: Floats) -> Components:
+            return replace(self._components, theta=point[:-1], scale=float(np.exp(2 * point[-1])))
+
+        return Surface(objective, best, objective.information.copy(), components)
+
+    def _profile(self, column: int) -> Callable[[float], float]:
+        problem, ml, row = self._problem, self._ml, self._estimate.transform[column]
+        x, along = problem.x @ null_space(row[None]), problem.x @ row / (row @ row)
+        y = problem.residuals + problem.x @ problem.rough
+
+        def statistic(value: float) -> float:
+            fixed = LinearProblem.of(problem.structure, x, y - value * along, problem.weights)
+            return 2 * (ml.peak.value - fixed.fit(False, ml.peak.solution.coef).peak.value)
+
+        return statistic
+
+    def _comparable(self, unrestricted: bool = False) -> Comparable:
+        if not unrestricted:
+            return super()._comparable()._replace(is_restricted=self.reml)
+        llf = self._ml.peak.value + float(np.log(self._problem.weights).sum()) / 2
+        return super()._comparable()._replace(llf=llf)
+
+    def _residual_variance(self) -> float:
+        return self._components.scale
+
+    def _conditional_llf(self) -> float:
+        variances = self.scale / self._response.precision
+        terms = (
+            np.log(2 * np.pi * variances) + (self._response.outcome.y - self._eta) ** 2 / variances
+        )
+        return -float((self._response.counts * terms).sum()) / 2
+
+    @property
+    def _n_parameters(self) -> int:
+        return self._estimate.basis.rank + len(self._components.theta) + 1
+
+    @property
+    def _title(self) -> str:
+        return f"Linear mixed model, by {'REML' if self.reml else 'maximum likelihood'}"
+
+    def _setup(self) -> Facts:
+        tests = (
+            "t, with Satterthwaite's degrees of freedom" if self._satterthwaite else "asymptotic"
+        )
+        return self._bar_facts() | {"Tests": tests}
+
+    def _statistics(self) -> Facts:
+        facts = super()._statistics() | {"Residual": f"sd {self.scale**0.5:.5g}"}
+        if self.reml:
+            return facts | {"REML log-likelihood": f"{self.llf:.3f}"}
+        return facts | self._likelihood_facts()

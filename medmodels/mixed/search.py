@@ -1,0 +1,80 @@
+"""The search for the maximum of a mixed model's likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from medmodels.numerics._newton import Objective
+from medmodels.numerics._quasi_newton import Climber
+from medmodels.numerics._rows import group_sums
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.effects import Structure
+from medmodels.numerics.solution import Solution
+from medmodels.numerics.threads import SERIAL_BLAS
+
+_MANY_GROUPS = 100  # for each effect; with more, a guess at the information is good and pays
+_FEW_GROUPS = 12  # for each effect; with fewer, the likelihood can have several maxima
+
+
+class Peak(NamedTuple):
+    """The best point found, the curvature there, and the derivatives of what was tracked."""
+
+    solution: Solution
+    value: float
+    information: Floats
+    slopes: Floats
+
+
+def find_peak(
+    objective: Objective,
+    structure: Structure,
+    start: Floats,
+    theta: slice,
+    tracked: Floats,
+    guess: Callable[[Floats], Floats] | None = None,
+) -> Peak:
+    """Climb from `start`, whose entries `theta` are the structure's. Ends evaluated at the peak."""
+    fewest = min(g.n_levels / g.size for g in structure.groupings)
+    climber = Climber(objective, tracked, 5e-8 * fewest, guess if fewest > _MANY_GROUPS else None)
+
+    def climb(start: Floats) -> Peak:
+        solution = climber.climb(start)
+        return Peak(solution, objective.value, objective.information.copy(), climber.slopes.copy())
+
+    with SERIAL_BLAS:
+        peak = climb(start)
+        if peak.solution.converged and fewest >= _FEW_GROUPS:
+            return peak
+        for other in _other_starts(structure):
+            start = peak.solution.coef.copy() if np.isfinite(peak.value) else start.copy()
+            start[theta] = other
+            rival = climb(start)
+            margin = 1e-8 if peak.solution.converged else -1e-6 if rival.solution.converged else 0
+            if rival.value > peak.value + margin or not np.isfinite(peak.value):
+                peak = rival
+        objective.evaluate(peak.solution.coef)
+    return peak
+
+
+def moment_variances(structure: Structure, scores: Floats, weights: Floats) -> list[Floats]:
+    """Rough variances, from the excess spread of the groups' sums of a plain fit's `scores`.
+
+    `weights` are the variances that the scores would have without random effects.
+    """
+    variances = []
+    for g in structure.groupings:
+        sums = group_sums(g.z * scores[:, None], g.codes, g.n_levels)
+        own = g.z * g.z * weights[:, None]
+        sizes = group_sums(own, g.codes, g.n_levels)
+        excess = np.einsum("gj,gj->j", sums, sums) - np.einsum("gj->j", sizes)
+        pairs = np.einsum("gj,gj->j", sizes, sizes) - np.einsum("ij,ij->j", own, own)
+        variances.append(excess / np.where(pairs > 0, pairs, np.inf))
+    return variances
+
+
+def _other_starts(structure: Structure) -> Iterator[Floats]:
+    for size in (0.05, 1.0, 5.0):
+        yield structure.theta([np.full(g.size, size) for g in structure.groupings])
