@@ -12,6 +12,7 @@ import numpy as np
 
 from medmodels.numerics.threads import run_chunks, split_groups
 
+cimport cython
 from libc.math cimport NAN, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
@@ -23,6 +24,7 @@ from medmodels.numerics._linalg cimport (
 from medmodels.numerics._newton cimport Objective
 
 
+@cython.final
 cdef class EstimatingEquations(Objective):
     """`update(residuals, pearson)` is called to set `inverse` before it is used.
 

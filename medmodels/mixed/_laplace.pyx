@@ -10,68 +10,75 @@ more solve, for the adjoint a, accounts for that in the gradient.
 
 import numpy as np
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, fabs, isfinite, isnan
+from libc.string cimport memcpy
 
 from medmodels.mixed._marginal cimport MarginalLikelihood, Terms, rise_at, shape_slopes, terms_at
-from medmodels.numerics._blocked cimport BlockedSystem
+from medmodels.numerics._blocked cimport BlockedSystem, Part
 from medmodels.numerics._linalg cimport add_scaled
+from medmodels.numerics._panels cimport times_root
 
 cdef enum:
     MAX_STEPS = 100
 
 
+@cython.final
 cdef class Laplace(MarginalLikelihood):
     cdef BlockedSystem system
-    cdef double[:, ::1] v
+    cdef Part* v  # the system's parts, with Z L in place of Z
     cdef bint has_factor
-    cdef double[::1] eta, score, weight, rise, step, trial, leverage
+    cdef Py_ssize_t n
+    cdef double[::1] eta, score, weight, rise, step, trial, leverage, moved
 
     def __init__(self, family, x, outcome, structure, saturated):
+        cdef Py_ssize_t f
         MarginalLikelihood.__init__(self, family, x, outcome, structure, saturated)
-        self.system = structure.system()
-        self.v = np.empty_like(self.system.z)
-        self.eta, self.score, self.weight, self.rise, self.leverage = np.empty((5, len(x)))
+        self.system, self.n = structure.system(np.empty((len(x), 0))), len(x)
+        self.v = <Part*> self.system.allocate((self.system.n_factors + 1) * sizeof(Part))
+        for f in range(self.system.n_factors):
+            self.v[f] = self.system.parts[f]
+            self.v[f].z = <double*> self.system.allocate(self.n * self.v[f].size * sizeof(double))
+        self.eta, self.score, self.weight, self.rise, self.leverage = np.empty((5, self.n))
+        self.moved = self.rise  # free by the time that it is needed
         self.step, self.trial = np.empty((2, self.u.shape[0]))
 
-    cdef inline Py_ssize_t column(self, Py_ssize_t i, Py_ssize_t f) noexcept nogil:
-        return self.system.first_column[f] + self.system.codes[i, f] * self.system.sizes[f]
-
-    cdef inline double times(self, Py_ssize_t i, double[::1] u) noexcept nogil:
-        """Row i of V u."""
-        cdef Py_ssize_t f, j
-        cdef double total = 0
-        for f in range(self.system.n_factors - 1):
-            for j in range(self.system.sizes[f]):
-                total += self.v[i, self.system.z_start[f] + j] * u[self.column(i, f) + j]
-        return total
+    cdef void add_times(self, double[::1] out, double[::1] u) noexcept nogil:
+        """out += V u."""
+        cdef Py_ssize_t f, i, j
+        cdef Part v
+        for f in range(self.system.n_factors):
+            v = self.v[f]
+            for j in range(v.size):
+                for i in range(self.n):
+                    out[i] += v.z[i * v.size + j] * u[v.first_column + v.codes[i] * v.size + j]
 
     cdef void add_transposed(self, double[::1] out, double[::1] values) noexcept nogil:
         """out += V' values."""
         cdef Py_ssize_t f, i, j
-        for f in range(self.system.n_factors - 1):
-            for i in range(self.v.shape[0]):
-                for j in range(self.system.sizes[f]):
-                    out[self.column(i, f) + j] += values[i] * self.v[i, self.system.z_start[f] + j]
+        cdef Part v
+        for f in range(self.system.n_factors):
+            v = self.v[f]
+            for j in range(v.size):
+                for i in range(self.n):
+                    out[v.first_column + v.codes[i] * v.size + j] += values[i] * v.z[i * v.size + j]
 
     cdef void scale_rows(self) noexcept nogil:
-        cdef Py_ssize_t f, i, j, l, q, at
-        cdef const double* root
-        for f in range(self.system.n_factors - 1):
-            q, at = self.system.sizes[f], self.system.z_start[f]
-            root = &self.roots[self.system.root_start[f]]
-            for i in range(self.v.shape[0]):
-                for j in range(q):
-                    self.v[i, at + j] = 0
-                    for l in range(j, q):
-                        self.v[i, at + j] += self.system.z[i, at + l] * root[l * q + j]
+        cdef Py_ssize_t f, i
+        cdef Part v
+        for f in range(self.system.n_factors):
+            v = self.v[f]
+            memcpy(<double*> v.z, self.system.parts[f].z, self.n * v.size * sizeof(double))
+            for i in range(self.n):
+                times_root(<double*> v.z + i * v.size, &self.roots[v.first_root], v.size)
 
     cdef double penalised(self, double[::1] u) noexcept nogil:
         cdef Py_ssize_t i
         cdef double value = 0
         cdef Terms t
-        for i in range(self.eta.shape[0]):
-            self.eta[i] = self.fixed[i] + self.times(i, u)
+        memcpy(&self.eta[0], &self.fixed[0], self.n * sizeof(double))
+        self.add_times(self.eta, u)
         for i in range(self.eta.shape[0]):
             t = terms_at(self.model, self.precision * self.weights[i], self.y[i], self.eta[i])
             value += t.value
@@ -81,8 +88,7 @@ cdef class Laplace(MarginalLikelihood):
         return value
 
     cdef double factorize(self) except? -1:
-        with nogil:
-            self.system.assemble(&self.weight[0])
+        self.system.assemble(self.weight)
         return self.system.factorize(self.roots)
 
     cdef double integrate(self) except? -1:
@@ -126,16 +132,16 @@ cdef class Laplace(MarginalLikelihood):
 
     cdef double differentiate(self) except? -1:
         """Also returns what the last, untaken step to the mode would add to the likelihood."""
-        cdef Py_ssize_t f, i, j, l, q, at, n = self.eta.shape[0]
-        cdef double w, moved, remainder = 0
+        cdef Py_ssize_t f, i, j, l, at, n = self.eta.shape[0]
+        cdef double w, total, remainder = 0
         cdef double[::1] adjoint = self.trial
-        cdef double* slopes
+        cdef Part part
         cdef Terms t
         cdef BlockedSystem system = self.system
         system.invert(self.step, self.slopes)
         with nogil:
             self.leverage[:] = 0
-            system.visit_rows(self.v, &self.leverage[0], False)
+            system.add_leverages(self.v, &self.leverage[0])
             for i in range(n):
                 w, t = self.precision * self.weights[i], Terms(0, 0, 0, self.rise[i])
                 self.pull[i] = -rise_at(self.model, w, self.y[i], self.eta[i], t) * self.leverage[i] / 2
@@ -149,20 +155,25 @@ cdef class Laplace(MarginalLikelihood):
             system.solve(&adjoint[0])
             for j in range(self.slopes.shape[0]):
                 self.slopes[j] /= -2
-            self.shape_slope = 0
+            self.moved[:] = 0
+            self.add_times(self.moved, adjoint)
             for i in range(n):
-                moved = self.times(i, adjoint)
-                self.pull[i] += self.score[i] - self.weight[i] * moved
-                for f in range(system.n_factors - 1):
-                    q, at, slopes = system.sizes[f], self.column(i, f), &self.slopes[system.root_start[f]]
-                    for j in range(q):
-                        for l in range(j + 1):
-                            slopes[j * q + l] += system.z[i, system.z_start[f] + j] * (
-                                self.pull[i] * self.u[at + l] + self.score[i] * adjoint[at + l]
+                self.pull[i] += self.score[i] - self.weight[i] * self.moved[i]
+            for f in range(system.n_factors):
+                part = system.parts[f]
+                for j in range(part.size):
+                    for l in range(j + 1):
+                        total = 0
+                        for i in range(n):
+                            at = part.first_column + part.codes[i] * part.size + l
+                            total += part.z[i * part.size + j] * (
+                                self.pull[i] * self.u[at] + self.score[i] * adjoint[at]
                             )
-                if self.has_shape:
-                    w = self.precision * self.weights[i]
-                    t = terms_at(self.model, w, self.y[i], self.eta[i])
-                    t = shape_slopes(self.model, w, self.y[i], self.eta[i], t)
-                    self.shape_slope += t.value - t.weight * self.leverage[i] / 2 + t.score * moved
+                        self.slopes[part.first_root + j * part.size + l] += total
+            self.shape_slope = 0
+            for i in range(n if self.has_shape else 0):
+                w = self.precision * self.weights[i]
+                t = terms_at(self.model, w, self.y[i], self.eta[i])
+                t = shape_slopes(self.model, w, self.y[i], self.eta[i], t)
+                self.shape_slope += t.value - t.weight * self.leverage[i] / 2 + t.score * self.moved[i]
         return remainder

@@ -14,36 +14,33 @@ from libc.math cimport M_PI, NAN, exp, isnan, log
 from scipy.linalg.cython_lapack cimport dpotri
 
 from medmodels.numerics._blocked cimport BlockedSystem
-from medmodels.numerics._linalg cimport data_of
 from medmodels.numerics._newton cimport Objective
 
 
 cdef class LinearLikelihood(Objective):
     """A function of theta or, `with_scale`, of theta and log(s).
 
-    An evaluation also sets `scale`, s^2; `coef`; and `cov`, their covariance, flattened.
+    An evaluation also sets `scale`, s^2, and `cov`, the flattened covariance of the coefficients.
     """
 
     cdef readonly double scale
-    cdef readonly object coef, cov
-    cdef BlockedSystem system
+    cdef readonly object cov
+    cdef readonly BlockedSystem system
     cdef const Py_ssize_t[::1] places
-    cdef double[::1] roots, slopes, emphasis, _coef, _cov
+    cdef double[::1] roots, slopes, emphasis, _cov
     cdef double df
     cdef bint reml, with_scale
 
     def __init__(self, BlockedSystem system, places, const double[::1] weights, reml, with_scale):
         Objective.__init__(self, len(places) + with_scale, is_hessian=True)
-        p = system.n_columns - system.n_effects - 1
+        p = system.n_dense - 1
         self.system, self.places, self.reml, self.with_scale = system, places, reml, with_scale
         self.df = weights.shape[0] - p * reml
-        self.roots = np.zeros(system.root_start[system.n_factors])
+        self.roots = np.zeros(system.parts[system.n_factors].first_root)
         self.slopes, self.emphasis = np.empty(self.roots.shape[0]), np.empty(p + 1)
         self.emphasis[:] = self.reml
-        self._coef = self.coef = np.empty(p)
         self._cov = self.cov = np.empty(p * p)
-        with nogil:
-            system.assemble(data_of(weights))
+        system.assemble(weights)
 
     cpdef int evaluate(self, const double[::1] point) except -1:
         cdef int j, k, failed, p = self.emphasis.shape[0] - 1
@@ -71,26 +68,8 @@ cdef class LinearLikelihood(Objective):
 
         self.emphasis[p] = squares / self.scale
         self.system.invert(self.emphasis, self.slopes)
-        for j in range(p):  # the inverse's last column is in proportion to (-u, -coef, 1)
-            self._coef[j] = -corner[j * stride + p] / corner[p * (stride + 1)]
         for j in range(n_theta):
             self._gradient[j] = -self.slopes[self.places[j]] / 2
         if self.with_scale:
             self._gradient[n_theta] = squares / self.scale - self.df
         return 0
-
-    def blocks(self):
-        """The diagonal blocks of the inverse at the last evaluation, without the response's part."""
-        modes, start, blocks = self.modes(), 0, self.system.diagonal_blocks()
-        for block in blocks:
-            n, q, _ = block.shape
-            u = modes[start : start + n * q].reshape(n, q)
-            block -= u[:, :, None] * (u / self.scale)[:, None, :]
-            start += n * q
-        return blocks
-
-    def modes(self):
-        """The standard normal effects u at the last evaluation."""
-        border = self.system.border()
-        last = border.shape[1] - 1
-        return -border[: self.system.n_effects, last] / border[border.shape[0] - 1, last]

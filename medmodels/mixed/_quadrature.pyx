@@ -14,11 +14,12 @@ import numpy as np
 from medmodels.numerics._rows import group_order
 from medmodels.numerics.threads import run_chunks, split_groups
 
+cimport cython
 from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log, sqrt
 from libc.string cimport memset
 
 from medmodels.mixed._marginal cimport MarginalLikelihood, Terms, rise_at, shape_slopes, terms_at
-from medmodels.numerics._linalg cimport add_scaled, row_of, set_scaled
+from medmodels.numerics._linalg cimport add_scaled, dot, row_of, set_scaled
 
 cdef enum:
     MAX_STEPS = 100
@@ -38,14 +39,6 @@ cdef struct Group:
     double* step
     double* trial
     double shape_slope
-
-
-cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef double total = 0
-    for j in range(n):
-        total += a[j] * b[j]
-    return total
 
 
 cdef inline bint invert_root(double* a, Py_ssize_t q) noexcept nogil:
@@ -80,6 +73,7 @@ cdef inline void apply_twice(const double* c, double* b, Py_ssize_t q) noexcept 
         b[i] = dot(c + i * q + i, b + i, q - i)
 
 
+@cython.final
 cdef class Quadrature(MarginalLikelihood):
     cdef const double[:, ::1] z, nodes
     cdef const double[::1] log_weights

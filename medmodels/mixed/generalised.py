@@ -12,8 +12,9 @@ from scipy.special import betaln, digamma, gammaln, roots_hermitenorm, xlogy
 from medmodels.errors import DataError
 from medmodels.mixed._laplace import Laplace
 from medmodels.mixed._marginal import MarginalLikelihood
+from medmodels.mixed._moments import moment_variances
 from medmodels.mixed._quadrature import Quadrature
-from medmodels.mixed.search import Peak, find_peak, moment_variances
+from medmodels.mixed.search import Peak, find_peak
 from medmodels.numerics._families import Variance, pearson_residuals
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.effects import Structure
@@ -68,7 +69,8 @@ class GeneralisedProblem:
         weights = outcome.weights
         if is_gamma := self.family.name == "gamma":
             weights = weights / (dispersion := np.mean(weights * residuals**2))
-        variances = moment_variances(structure, weights * slopes * residuals, weights * slopes**2)
+        scores, weights = weights * slopes * residuals, weights * slopes**2
+        variances = [moment_variances(g, scores, weights) for g in structure.groupings]
         # Other links allow only small effects before a mean leaves its range.
         largest = 1.0 if plain.link in ("log", *PROBABILITY_LINKS) else 0.01
         variances = [np.clip(variance, largest / 100, largest) for variance in variances]

@@ -11,59 +11,88 @@ from scipy.linalg import block_diag
 
 from medmodels.errors import DataError
 from medmodels.mixed._linear import LinearLikelihood
-from medmodels.mixed.search import Peak, find_peak, moment_variances
-from medmodels.numerics._products import cross_product
-from medmodels.numerics.arrays import Floats
+from medmodels.mixed._moments import moment_variances
+from medmodels.mixed.search import Peak, find_peak
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.basis import Basis, orthonormal_matrix
 from medmodels.numerics.effects import Structure
+
+_SAMPLE = 2_000  # groups from which the information is guessed
+_EXACT = "fit the response exactly, which leaves no residual variance"
 
 
 class LinearFit(NamedTuple):
-    """`cov` is that of `coef`, and `peak.slopes` are its derivatives in theta."""
+    """In the response's units. `slopes` are the derivatives of `cov`, that of `coef`, in theta."""
 
     peak: Peak
     coef: Floats
     cov: Floats
+    slopes: Floats
     scale: float
     modes: Floats
+    llf: float
 
 
 @dataclass(frozen=True)
 class LinearProblem:
-    """The solver's rows. `residuals` are those of the least-squares fit `rough`.
+    """The solver's rows. The orthonormal `columns` are X and then the least-squares residuals.
 
-    Fitting them in place of the response keeps a large mean out of the cross-products.
+    The response is ``X @ rough + unit * residuals``. Fitting the residuals in its place keeps a
+    large mean out of the cross-products. The `weights` have a mean of 1.
     """
 
     structure: Structure
-    x: Floats
-    residuals: Floats
+    columns: Floats
     weights: Floats
     rough: Floats
+    unit: float
 
     @classmethod
-    def of(cls, structure: Structure, x: Floats, y: Floats, weights: Floats) -> LinearProblem:
-        """For orthonormal columns `x`."""
-        rough = np.einsum("ij,i->j", x, y) / len(y)
-        return cls(structure, x, y - np.einsum("ij,j->i", x, rough), weights, rough)
+    def of(
+        cls,
+        structure: Structure,
+        x: Floats,
+        y: Floats,
+        rows: Indices,
+        weights: Floats,
+        intercept: bool,
+    ) -> tuple[LinearProblem, Basis]:
+        joined = np.concatenate([x.T, y[None]]).T
+        columns, basis = orthonormal_matrix(np.asfortranarray(joined), rows, intercept)
+        if basis.aliased[-1]:
+            raise DataError(f"The fixed effects {_EXACT}.")
+        unit, design = 1 / basis.transform[-1, -1], basis.without_last()
+        kept = ~design.aliased
+        rough = np.linalg.solve(design.transform[kept], -unit * basis.transform[:-1, -1][kept])
+        return cls(structure, columns, weights, rough, float(unit)), design
+
+    @property
+    def x(self) -> Floats:
+        return np.ascontiguousarray(self.columns[:, :-1])
+
+    @property
+    def y(self) -> Floats:
+        return self.columns @ np.append(self.rough, self.unit)
 
     def likelihood(self, reml: bool, with_scale: bool = False) -> LinearLikelihood:
-        system = self.structure.system(self.x, self.residuals[:, None])
+        system = self.structure.system(self.columns)
         return LinearLikelihood(system, self.structure.places, self.weights, reml, with_scale)
 
     def fit(self, reml: bool, start: Floats | None = None) -> LinearFit:
-        likelihood = self.likelihood(reml)
         start = self._moment_start() if start is None else start
+        likelihood = self.likelihood(reml)
         guess = partial(self._information, likelihood)
         peak = find_peak(likelihood, self.structure, start, slice(None), likelihood.cov, guess)
         largest = 1e7 if peak.solution.converged else 1e4  # of a ratio of standard deviations
         if not (np.isfinite(peak.value) and np.abs(peak.solution.coef).max() < largest):
-            raise DataError(
-                "The fixed and random effects fit the response exactly, which leaves no residual "
-                "variance. Is the response constant within groups?"
-            )
-        p = len(self.rough)
-        coef, cov = self.rough + likelihood.coef, likelihood.cov.reshape(p, p).copy()
-        return LinearFit(peak, coef, cov, likelihood.scale, likelihood.modes())
+            raise DataError(f"The effects {_EXACT}. Is the response constant within groups?")
+        p, unit, square = len(self.rough), self.unit, self.unit**2
+        last = likelihood.system.border(p)[:, 0]  # in proportion to (-u, -coef, 1)
+        solved = last[:-1] * (-unit / last[-1])
+        modes, coef = solved[: len(solved) - p], solved[len(solved) - p :]
+        cov, scale = square * likelihood.cov.reshape(p, p), square * likelihood.scale
+        llf = peak.value - (len(self.weights) - reml * p) * float(np.log(unit))
+        return LinearFit(peak, self.rough + coef, cov, square * peak.slopes, scale, modes, llf)
 
     def _information(self, likelihood: LinearLikelihood, theta: Floats) -> Floats:
         """The expected information, as if the groups of all factors were independent.
@@ -73,22 +102,24 @@ class LinearProblem:
         variance takes up.
         """
         structure, parts, traces = self.structure, [], []
-        for root, blocks in zip(structure.roots(theta), likelihood.blocks(), strict=True):
-            q = len(root)
+        samples = likelihood.system.diagonal_blocks(_SAMPLE, without_last=True)
+        for g, root, blocks in zip(
+            structure.groupings, structure.roots(theta), samples, strict=True
+        ):
+            q, stand_for = g.size, g.n_levels / len(blocks)
             known = (np.eye(q) - blocks).reshape(-1, q * q)
             shares = np.linalg.pinv(root) @ np.eye(q * q).reshape(-1, q, q)
             shares += shares.transpose(0, 2, 1)
-            products = cross_product(known).reshape(q, q, q, q)
+            products = stand_for * (known.T @ known).reshape(q, q, q, q)
             parts.append(np.einsum("ibc,abcd,jda->ij", shares, products, shares, optimize=q > 3))
-            traces.append(shares.reshape(q * q, -1) @ np.einsum("gj->j", known))
+            traces.append(stand_for * shares.reshape(q * q, -1) @ known.sum(axis=0))
         trace = np.concatenate(traces)
         information = (block_diag(*parts) - np.outer(trace, trace) / len(self.weights)) / 2
         return np.ascontiguousarray(information[np.ix_(structure.places, structure.places)])
 
     def _moment_start(self) -> Floats:
-        weighted = self.weights * self.residuals
-        total = np.einsum("i,i", weighted, self.residuals) / len(weighted)
-        variances = moment_variances(self.structure, weighted / np.sqrt(total or 1), self.weights)
-        shares = [np.clip(variance, 1e-3, 1) for variance in variances]
+        scores = self.weights * self.columns[:, -1]
+        variances = (moment_variances(g, scores, self.weights) for g in self.structure.groupings)
+        shares = [np.minimum(np.maximum(variance, 1e-3), 1) for variance in variances]
         within = max(1 - sum(share.sum() for share in shares), 0.1)
         return self.structure.theta([np.sqrt(share / within) for share in shares])

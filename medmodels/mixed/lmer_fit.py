@@ -11,7 +11,6 @@ from medmodels.errors import DataError, checked_options, choose, flag
 from medmodels.formula import Effects, Frame, Grammar, model_frame, read_effects, read_response
 from medmodels.mixed.linear import LinearProblem
 from medmodels.mixed.lmer_results import LMMResults
-from medmodels.numerics.basis import orthonormal_matrix
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.families import FAMILIES
 from medmodels.results import Call, alias_warnings, convergence_warnings
@@ -75,8 +74,7 @@ def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
     response = read_response(frame, FAMILIES["gaussian"])
     effects = read_effects(frame)
     rows, outcome = effects.rows, response.outcome
-    x, basis = orthonormal_matrix(frame.x, rows, frame.design.intercept)
-    _check_identified(effects, basis.rank)
+    _check_identified(effects, frame.x.shape[1])
 
     # Only ratios of weights matter, so they are given a mean of 1 and the scale takes the rest.
     weights, unit, llf = response.precision.take(rows), 1.0, 0.0
@@ -85,7 +83,8 @@ def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
         weights /= unit
         llf = float(np.log(weights).sum()) / 2
     y = outcome.y if frame.offset is None else outcome.y - frame.offset
-    problem = LinearProblem.of(effects.structure, x, y.take(rows), weights)
+    intercept = frame.design.intercept
+    problem, basis = LinearProblem.of(effects.structure, frame.x, y, rows, weights, intercept)
     fit = problem.fit(reml)
     if reml and basis.rank:  # lme4's criterion depends on the units of the columns
         llf += float(np.linalg.slogdet(basis.transform[~basis.aliased])[1])
@@ -106,14 +105,14 @@ def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
         family=FAMILIES["gaussian"],
         cov_type="nonrobust",
         scale=fit.scale * unit,
-        llf=fit.peak.value + llf,
+        llf=fit.llf + llf,
         reml=reml,
     )
 
 
 def _check_identified(effects: Effects, rank: int) -> None:
     n = len(effects.rows)
-    if n <= rank + 1:
+    if n <= rank:
         raise DataError(f"{n} rows are too few for {rank} coefficients and the variances.")
     for factor, grouping in zip(effects.factors, effects.structure.groupings, strict=True):
         name = factor.groups.name

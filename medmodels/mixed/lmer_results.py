@@ -65,8 +65,7 @@ class LMMResults(MixedResults):
         if structure.n_nested < len(structure.groupings):
             raise DataError("PRESS leaves out whole subjects, and a crossed design has none.")
         subjects, x, p = structure.groupings[-1], problem.x, len(fit.coef)
-        step = fit.coef - problem.rough
-        errors = problem.residuals - x @ step
+        errors = problem.y - x @ fit.coef
         # V^-1 times the columns: what is left of them once their random effects are taken out.
         left, theta = np.column_stack([x, errors]), self._components.theta
         left[:, :p] -= structure.random_part(theta, self._posterior.shrunk)
@@ -94,7 +93,7 @@ class LMMResults(MixedResults):
         if self._call.options["ddf"] == "asymptotic":
             return None
         fit, df = self._fit, self.nobs - self.reml * self._estimate.basis.rank
-        return Satterthwaite.of(fit.cov, fit.peak.slopes, fit.peak.information, df)
+        return Satterthwaite.of(fit.cov, fit.slopes, fit.peak.information, df)
 
     def _reference_for(self, contrasts: Floats | None = None) -> Reference:
         transform = self._estimate.transform
@@ -110,30 +109,34 @@ class LMMResults(MixedResults):
         return self._problem.fit(False, self._fit.peak.solution.coef) if self.reml else self._fit
 
     def _surface(self) -> Surface:
-        objective = self._problem.likelihood(reml=False, with_scale=True)
-        start = np.append(self._ml.peak.solution.coef, np.log(self._ml.scale) / 2)
+        objective, square = self._problem.likelihood(False, with_scale=True), self._problem.unit**2
+        start = np.append(self._ml.peak.solution.coef, np.log(self._ml.scale / square) / 2)
         best = Climber(objective, np.empty(0), near=1e-8).climb(start).coef
 
         def components(point: Floats) -> Components:
-            return replace(self._components, theta=point[:-1], scale=float(np.exp(2 * point[-1])))
+            return replace(
+                self._components, theta=point[:-1], scale=square * float(np.exp(2 * point[-1]))
+            )
 
         return Surface(objective, best, objective.information.copy(), components)
 
     def _profile(self, column: int) -> Callable[[float], float]:
         problem, ml, row = self._problem, self._ml, self._estimate.transform[column]
         x, along = problem.x @ null_space(row[None]), problem.x @ row / (row @ row)
-        y = problem.residuals + problem.x @ problem.rough
+        y, rows = problem.y, np.arange(len(x))
 
         def statistic(value: float) -> float:
-            fixed = LinearProblem.of(problem.structure, x, y - value * along, problem.weights)
-            return 2 * (ml.peak.value - fixed.fit(False, ml.peak.solution.coef).peak.value)
+            fixed, _ = LinearProblem.of(
+                problem.structure, x, y - value * along, rows, problem.weights, False
+            )
+            return 2 * (ml.llf - fixed.fit(False, ml.peak.solution.coef).llf)
 
         return statistic
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         if not unrestricted:
             return super()._comparable()._replace(is_restricted=self.reml)
-        llf = self._ml.peak.value + float(np.log(self._problem.weights).sum()) / 2
+        llf = self._ml.llf + float(np.log(self._problem.weights).sum()) / 2
         return super()._comparable()._replace(llf=llf)
 
     def _residual_variance(self) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 
 from medmodels.numerics._newton import Objective
 from medmodels.numerics._quasi_newton import Climber
-from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.effects import Structure
 from medmodels.numerics.solution import Solution
@@ -38,7 +37,7 @@ def find_peak(
 ) -> Peak:
     """Climb from `start`, whose entries `theta` are the structure's. Ends evaluated at the peak."""
     fewest = min(g.n_levels / g.size for g in structure.groupings)
-    climber = Climber(objective, tracked, 5e-8 * fewest, guess if fewest > _MANY_GROUPS else None)
+    climber = Climber(objective, tracked, 2e-9 * fewest, guess if fewest > _MANY_GROUPS else None)
 
     def climb(start: Floats) -> Peak:
         solution = climber.climb(start)
@@ -57,22 +56,6 @@ def find_peak(
                 peak = rival
         objective.evaluate(peak.solution.coef)
     return peak
-
-
-def moment_variances(structure: Structure, scores: Floats, weights: Floats) -> list[Floats]:
-    """Rough variances, from the excess spread of the groups' sums of a plain fit's `scores`.
-
-    `weights` are the variances that the scores would have without random effects.
-    """
-    variances = []
-    for g in structure.groupings:
-        sums = group_sums(g.z * scores[:, None], g.codes, g.n_levels)
-        own = g.z * g.z * weights[:, None]
-        sizes = group_sums(own, g.codes, g.n_levels)
-        excess = np.einsum("gj,gj->j", sums, sums) - np.einsum("gj->j", sizes)
-        pairs = np.einsum("gj,gj->j", sizes, sizes) - np.einsum("ij,ij->j", own, own)
-        variances.append(excess / np.where(pairs > 0, pairs, np.inf))
-    return variances
 
 
 def _other_starts(structure: Structure) -> Iterator[Floats]:

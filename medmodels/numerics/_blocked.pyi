@@ -1,11 +1,12 @@
 from collections.abc import Sequence
 
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.effects import Grouping
 
 class BlockedSystem:
-    def __init__(
-        self, codes: Indices, z: Floats, sizes: Sequence[int], levels: Sequence[int], n_sparse: int
-    ) -> None: ...
+    def __init__(self, groupings: Sequence[Grouping], n_sparse: int, dense: Floats) -> None: ...
     def inverse_at(
         self, roots: Floats, weights: Floats | None, emphasis: Floats
     ) -> tuple[list[Floats], Floats]: ...
+    def diagonal_blocks(self, most: int = 0, without_last: bool = False) -> list[Floats]: ...
+    def border(self, first: int = 0) -> Floats: ...

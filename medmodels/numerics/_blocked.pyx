@@ -6,29 +6,35 @@ Z has a block of columns for each group of each grouping factor. L is block-diag
 factor's lower-triangular root for each group and the identity for the dense columns X. J is the
 identity on Z's columns and zero on X's (Bates et al., 2015).
 
-A node is one group's rows of the upper triangle, and X is the last factor, with one node. The first
-`n_sparse` factors are each nested in the next, so eliminating their nodes fills in nothing but the
-tail: the other factors and X, held as one dense matrix for LAPACK. The entries of the inverse on
-this same pattern (Takahashi et al., 1973) give the derivatives in L.
+A node is one group's rows of the upper triangle, and X has the last node. The first `n_sparse`
+factors are each nested in the next, so eliminating their nodes fills in nothing but the tail: the
+other factors and X, held as one dense matrix for LAPACK. The entries of the inverse on this same
+pattern (Takahashi et al., 1973) give the derivatives in L. With a single factor all nodes have one
+shape, so batches of them go to BLAS and to threads.
 
-`codes` is n by factors, with X's zeros last. `z` is n by the sum of `sizes`, in that order.
+Each factor's columns, and X, are row-major. Functions take a node's size q as an argument, so that
+the compiler can unroll their loops for the usual sizes.
 """
 
 import numpy as np
 
+from medmodels.numerics._products import cross_product
 from medmodels.numerics._rows import group_order
 from medmodels.numerics.threads import count_chunks, run_chunks
 
+cimport cython
 from libc.math cimport NAN, log, sqrt
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
+from scipy.linalg.cython_blas cimport dgemm
 from scipy.linalg.cython_lapack cimport dpotrf, dpotri, dpotrs
 
-from medmodels.numerics._linalg cimport add_scaled, chunk_start, data_of, row_of, set_scaled
+from medmodels.numerics._linalg cimport add_scaled, chunk_start, data_of, dot, row_of, set_scaled
+from medmodels.numerics._panels cimport add_slopes, sweep, times_root, unsweep
 
 cdef enum:
-    SMALL_TAIL = 64  # up to this size each thread can have its own copy of the tail
-    STRIP = 96
+    BATCH = 128  # nodes
+    STRIP = 96  # rows of the tail's inverse
     PAD = 16
 
 
@@ -36,151 +42,187 @@ cdef int compare(const void* a, const void* b) noexcept nogil:
     return (<const int*> a)[0] - (<const int*> b)[0]
 
 
+@cython.final
 cdef class BlockedSystem:
-    def __init__(self, codes, z, sizes, levels, Py_ssize_t n_sparse):
-        cdef Py_ssize_t f, g, c, n = codes.shape[0], k = len(sizes)
-        self.codes, self.z, self.n_factors, self.n_sparse = codes, z, k, n_sparse
-        cdef Py_ssize_t[:, ::1] table = np.zeros((5, k + 1), dtype=np.intp)
-        self.sizes, self.first_node, self.first_column = table[0], table[1], table[2]
-        self.z_start, self.root_start = table[3], table[4]
-        for f in range(k):
-            self.sizes[f] = sizes[f]
-            self.first_node[f + 1] = self.first_node[f] + levels[f]
-            self.first_column[f + 1] = self.first_column[f] + levels[f] * sizes[f]
-            self.z_start[f + 1] = self.z_start[f] + sizes[f]
-            self.root_start[f + 1] = self.root_start[f] + sizes[f] * sizes[f] * (f < k - 1)
-        self.n_columns, self.n_effects = self.first_column[k], self.first_column[k - 1]
-        self.n_sparse_nodes = self.first_node[n_sparse]
-        self.tail_size = self.n_columns - self.first_column[n_sparse]
-        self.largest = max(sizes)
+    def __init__(self, groupings, Py_ssize_t n_sparse, const double[:, ::1] dense):
+        cdef Py_ssize_t f, g, j, k = len(groupings)
+        cdef const double[:, ::1] z
+        cdef const Py_ssize_t[::1] codes
+        cdef Part* part
+        self.owned, self.dense, self.n_factors, self.n_sparse = [groupings], dense.base, k, n_sparse
+        self.n_rows, self.n_dense = dense.shape[0], dense.shape[1]
+        self.parts = part = <Part*> self.allocate((k + 1) * sizeof(Part))
+        for grouping in groupings:
+            z, codes, n_levels = grouping.z, grouping.codes, grouping.n_levels
+            part.z, part.codes, part.size = row_of(z, 0), &codes[0], z.shape[1]
+            part[1].first_node = part.first_node + n_levels
+            part[1].first_column = part.first_column + n_levels * part.size
+            part[1].first_root = part.first_root + part.size * part.size
+            self.largest = max(self.largest, part.size)
+            part += 1
+        part.z, part.size = row_of(dense, 0), self.n_dense
+        self.n_effects, self.n_columns = part.first_column, part.first_column + self.n_dense
+        self.n_sparse_nodes = self.parts[n_sparse].first_node
+        self.tail_size = self.n_columns - self.parts[n_sparse].first_column
 
         self.node_of = np.empty(self.n_columns, dtype=np.intc)
+        self.node_of[self.n_effects :] = part.first_node
         for f in range(k):
-            for c in range(self.first_column[f], self.first_column[f + 1]):
-                self.node_of[c] = self.first_node[f] + (c - self.first_column[f]) // self.sizes[f]
-        members = codes[:, :n_sparse] + np.asarray(self.first_node[:n_sparse])
-        self.rows, self.bounds = group_order(members.ravel(), self.n_sparse_nodes)
-        if n_sparse > 1:
-            for g in range(n * n_sparse):
-                self.rows[g] //= n_sparse
-        self.find_neighbours(self.first_node[k])
+            part = self.parts + f
+            for g in range(part[1].first_node - part.first_node):
+                for j in range(part.size):
+                    self.node_of[part.first_column + g * part.size + j] = part.first_node + g
+        orders = [group_order(one.codes, one.n_levels) for one in groupings[:n_sparse]]
+        self.rows, self.bounds = orders[0] if n_sparse == 1 else (
+            np.concatenate([rows for rows, _ in orders]),
+            np.concatenate([[0]] + [b[1:] + f * self.n_rows for f, (_, b) in enumerate(orders)]),
+        )
+        self.find_neighbours()
 
-        is_parallel = n_sparse == 1 and self.tail_size <= SMALL_TAIL
-        self.n_chunks = count_chunks(4 * self.n_sparse_nodes, self.widest) if is_parallel else 1
         tail = self.tail_size * self.tail_size
+        self.n_chunks = count_chunks(4 * self.n_sparse_nodes, self.widest) if k == 1 else 1
         self.products = np.empty(self.tail_start + tail)
         self.store = np.empty(self.tail_start + self.n_chunks * (tail + PAD))
         self.spare = np.empty(tail if self.tail_size > 2 * STRIP else 0)
-        wide = max(self.widest, self.tail_size)
-        self.scratch = np.empty((self.n_chunks, 2 * self.largest * wide + PAD))
-        self.maps = np.empty((self.n_chunks, self.widest + PAD), dtype=np.intc)
-        self.totals = np.empty((self.n_chunks, self.root_start[k] + PAD))
+        batch = min(self.n_sparse_nodes, <Py_ssize_t> BATCH) if k == 1 else 1
+        self.scratch = np.empty((self.n_chunks, batch * self.largest * self.widest + PAD))
+        self.maps = np.empty((1, self.widest), dtype=np.intc)
+        self.totals = np.empty((self.n_chunks, self.parts[k].first_root + PAD))
 
-    cdef int find_neighbours(self, Py_ssize_t n_nodes) except -1:
+    cdef void* allocate(self, Py_ssize_t size) except NULL:
+        """Zeroed memory that lives as long as the system."""
+        cdef unsigned char[::1] memory = np.zeros(size, dtype=np.uint8)
+        self.owned.append(memory)
+        return &memory[0]
+
+    cdef int find_neighbours(self) except -1:
         """List for each node the columns that share a row with it, and lay out the stores."""
-        cdef Py_ssize_t f, h, g, j, c, other, used = 0, n = self.codes.shape[0]
-        cdef Py_ssize_t k = self.n_factors, room = self.tail_size, dense = self.sizes[k - 1]
+        cdef Py_ssize_t f, h, g, j, c, level, used = 0, k = self.n_factors, room = self.tail_size
+        cdef Py_ssize_t n_nodes = self.parts[k].first_node + 1
         cdef Node* node
+        cdef Part* other
         for f in range(self.n_sparse):
-            room += (self.first_node[f + 1] - self.first_node[f]) * (self.sizes[f] + dense)
-            room += n * (self.z_start[k - 1] - self.z_start[f + 1])
-        self.columns = np.empty(room, dtype=np.intc)
+            level = self.parts[f + 1].first_node - self.parts[f].first_node
+            room += level * (self.parts[f].size + self.n_dense)
+            for h in range(f + 1, k):
+                room += self.parts[h].size * (level if h < self.n_sparse else self.n_rows)
+        self.columns = np.empty(room + 1, dtype=np.intc)
         self.marks = np.full(n_nodes, -1, dtype=np.intc)
-        cdef unsigned char[::1] memory = np.empty(n_nodes * sizeof(Node), dtype=np.uint8)
-        self.nodes, self.node_memory = <Node*> &memory[0], memory
+        self.nodes = <Node*> self.allocate(n_nodes * sizeof(Node))
 
-        for f in range(k):
-            for g in range(self.first_node[f], self.first_node[f + 1]):
+        for f in range(k + 1):
+            for g in range(self.parts[f].first_node, self.parts[f + 1].first_node if f < k else n_nodes):
                 node = self.nodes + g
-                node.size, node.factor = self.sizes[f], f
-                c = self.first_column[f] + (g - self.first_node[f]) * node.size
+                node.size, node.factor = self.parts[f].size, f
+                c = self.parts[f].first_column + (g - self.parts[f].first_node) * node.size
                 if f >= self.n_sparse:
-                    c -= self.first_column[self.n_sparse]
-                    node.start, node.stride = self.tail_start + c * (self.tail_size + 1), self.tail_size
-                    node.first, node.width = used + c, self.tail_size - c
+                    c -= self.n_columns - self.tail_size
+                    node.start = self.tail_start + c * (self.tail_size + 1)
+                    node.stride, node.first, node.width = self.tail_size, used + c, self.tail_size - c
                     continue
                 node.first = used
                 for j in range(node.size):
                     self.columns[used + j] = c + j
                 used += node.size
-                for h in range(f + 1, k - 1):
+                for h in range(f + 1, k):
+                    other = self.parts + h
                     for j in range(self.bounds[g], self.bounds[g + 1]):
-                        other = self.codes[self.rows[j], h]
-                        if self.marks[self.first_node[h] + other] != g:
-                            self.marks[self.first_node[h] + other] = g
-                            for c in range(self.sizes[h]):
-                                self.columns[used] = self.first_column[h] + other * self.sizes[h] + c
-                                used += 1
-                if f < k - 2:
+                        level = other.codes[self.rows[j]]
+                        if self.marks[other.first_node + level] != g:
+                            self.marks[other.first_node + level] = g
+                            for c in range(other.size):
+                                self.columns[used + c] = other.first_column + level * other.size + c
+                            used += other.size
+                if self.n_sparse < k:
                     qsort(&self.columns[node.first], used - node.first, sizeof(int), compare)
-                for j in range(dense):
+                for j in range(self.n_dense):
                     self.columns[used + j] = self.n_effects + j
-                used += dense
+                used += self.n_dense
                 node.stride = node.width = used - node.first
                 node.start = self.tail_start
                 self.tail_start += node.size * node.width
                 self.widest = max(self.widest, <Py_ssize_t> node.width)
         for j in range(self.tail_size):
-            self.columns[used + j] = self.first_column[self.n_sparse] + j
+            self.columns[used + j] = self.n_columns - self.tail_size + j
         return 0
+
+    cdef inline Py_ssize_t bound(self, Py_ssize_t chunk) noexcept nogil:
+        """A chunk's first node. Chunks share out the first factor."""
+        return chunk_start(chunk, self.n_chunks, self.parts[1].first_node)
 
     # Between the rows of the data and the blocks
 
-    cdef void assemble(self, double* weights) noexcept nogil:
-        """Set A. The weights may have any sign."""
+    cdef int assemble(self, const double[::1] weights) except -1:
+        """Set A. The weights may be negative if there are no dense columns."""
+        cdef Py_ssize_t j, start = self.nodes[self.parts[self.n_factors].first_node].start
+        cdef double[:, ::1] gram
+        self.weights = weights
         memset(data_of(self.products), 0, self.products.shape[0] * sizeof(double))
-        self.visit_rows(self.z, weights, True)
+        run_chunks(self._assemble_chunk, self.n_chunks)
+        with nogil:
+            self.visit_nodes(self.parts, self.parts[1].first_node, self.n_sparse_nodes, data_of(weights), True)
+            self.visit_tail(self.parts, data_of(weights), True)
+        if self.n_dense:
+            gram = cross_product(self.dense, weights.base)
+            for j in range(self.n_dense):
+                set_scaled(&self.products[start + j * self.tail_size], 1, &gram[j, 0], self.n_dense)
+        return 0
 
-    cdef void visit_rows(self, const double[:, ::1] z, double* values, bint adding) noexcept nogil:
-        """If `adding`, add each row's z z' values to A. If not, add z' Q z to its value."""
-        cdef Py_ssize_t f, g, i, j
-        for g in range(self.n_sparse_nodes):
-            self.mark(g)
+    def _assemble_chunk(self, Py_ssize_t chunk):
+        with nogil:
+            self.visit_nodes(self.parts, self.bound(chunk), self.bound(chunk + 1), data_of(self.weights), True)
+
+    cdef void add_leverages(self, Part* parts, double* out) noexcept nogil:
+        """Add z' Q z for each row z of `parts`, after `invert` and with no dense columns."""
+        self.visit_nodes(parts, 0, self.n_sparse_nodes, out, False)
+        self.visit_tail(parts, out, False)
+
+    cdef inline void visit_nodes(
+        self, Part* parts, Py_ssize_t first, Py_ssize_t last, double* values, bint adding
+    ) noexcept nogil:
+        cdef Py_ssize_t g, j
+        cdef int a, other
+        cdef Node* node
+        for g in range(first, last):
+            node = self.nodes + g
+            a = node.size
+            while a < node.width - self.n_dense:  # note where each neighbour's columns begin
+                other = self.node_of[self.columns[node.first + a]]
+                self.marks[other] = a
+                a += self.nodes[other].size
             for j in range(self.bounds[g], self.bounds[g + 1]):
-                i = self.rows[j]
-                self.visit_row(self.nodes + g, i, row_of(z, i), values + i, adding)
-        for f in range(self.n_sparse, self.n_factors):
-            if self.sizes[f]:
-                for i in range(z.shape[0]):
-                    g = self.first_node[f] + self.codes[i, f]
-                    self.visit_row(self.nodes + g, i, row_of(z, i), values + i, adding)
+                self.visit_row(parts, node, self.rows[j], values + self.rows[j], adding)
 
-    cdef void mark(self, Py_ssize_t g) noexcept nogil:
-        """Note where each neighbour's columns begin in a sparse node."""
-        cdef int a = 0, other
-        while a < self.nodes[g].width:
-            other = self.node_of[self.columns[self.nodes[g].first + a]]
-            self.marks[other] = a
-            a += self.nodes[other].size
+    cdef inline void visit_tail(self, Part* parts, double* values, bint adding) noexcept nogil:
+        cdef Py_ssize_t f, i
+        for f in range(self.n_sparse, self.n_factors):
+            for i in range(self.n_rows):
+                self.visit_row(parts, self.nodes + parts[f].first_node + parts[f].codes[i], i, values + i, adding)
 
     cdef inline void visit_row(
-        self, Node* node, Py_ssize_t i, const double* z, double* value, bint adding
+        self, Part* parts, Node* node, Py_ssize_t i, double* value, bint adding
     ) noexcept nogil:
-        cdef Py_ssize_t h, a, b, place, f = node.factor
-        cdef Node* other
-        cdef const double* own = z + self.z_start[f]
+        """If `adding`, add the row's share to a node of A. If not, add the node's share of z' Q z."""
+        cdef Py_ssize_t h, a, size, place = 0, f = node.factor
+        cdef const double* own = parts[f].z + i * node.size
         cdef const double* theirs
-        cdef double* block
-        cdef double total
-        for h in range(f, self.n_factors):
-            place = self.first_node[h] + self.codes[i, h]
-            other, theirs = self.nodes + place, z + self.z_start[h]
-            place = self.marks[place] if f < self.n_sparse else other.first - node.first
-            block = data_of(self.products if adding else self.store) + node.start + place
-            if node.size == 1 and other.size == 1:
-                if adding:
-                    block[0] += value[0] * own[0] * theirs[0]
-                else:
-                    value[0] += (1 + (h > f)) * own[0] * block[0] * theirs[0]
+        cdef double* panel = (&self.products[0] if adding else &self.store[0]) + node.start
+        for h in range(f, self.n_factors + (self.n_dense > 0)):
+            size = parts[h].size
+            theirs = parts[h].z + i * size
+            if h == self.n_factors:
+                place = node.width - size
+            elif h > f:
+                place = parts[h].first_node + parts[h].codes[i]
+                place = self.marks[place] if f < self.n_sparse else self.nodes[place].first - node.first
+            if adding and node.size == 1 and size == 1:
+                panel[place] += value[0] * own[0] * theirs[0]
                 continue
             for a in range(node.size):
                 if adding:
-                    add_scaled(block + a * node.stride, value[0] * own[a], theirs, other.size)
+                    add_scaled(panel + a * node.stride + place, value[0] * own[a], theirs, size)
                 else:
-                    total = 0
-                    for b in range(other.size):
-                        total += block[a * node.stride + b] * theirs[b]
-                    value[0] += (1 + (h > f)) * own[a] * total
+                    value[0] += (1 + (h > f)) * own[a] * dot(panel + a * node.stride + place, theirs, size)
 
     # The factorisation
 
@@ -189,117 +231,122 @@ cdef class BlockedSystem:
 
         Returns the log determinant of Z's part; NaN if M is not positive definite.
         """
-        cdef Py_ssize_t g, j, chunk
+        cdef Py_ssize_t g, j, chunk, n_nodes = self.parts[self.n_factors].first_node
         cdef int failed = 0, m = self.tail_size
         cdef double* tail = data_of(self.store) + self.tail_start
         cdef double total = 0
         self.roots = roots
         with nogil:
-            for g in range(self.first_node[1], self.first_node[self.n_factors]):
-                self.transform(self.nodes + g, data_of(self.store) + self.nodes[g].start, self.nodes[g].stride)
+            for g in range(self.parts[1].first_node, n_nodes):
+                self.transform(self.nodes + g, self.nodes[g].size)
+            for j in range(self.n_dense):
+                g = self.nodes[n_nodes].start + j * m
+                set_scaled(&self.store[g], 1, &self.products[g], self.n_dense)
         run_chunks(self._eliminate_chunk, self.n_chunks)
         with nogil:
             for chunk in range(self.n_chunks):
                 total += self.totals[chunk, 0]
                 if chunk:
                     add_scaled(tail, 1, tail + chunk * (m * m + PAD), m * m)
-            for g in range(self.first_node[1], self.n_sparse_nodes):
-                total += self.eliminate(self.nodes + g, 0)
+            for j in range(1, self.n_sparse):
+                total += self.eliminate(self.parts[j].first_node, self.parts[j + 1].first_node, 0, self.parts[j].size)
             if m:
                 dpotrf("L", &m, tail, &m, &failed)
-            for j in range(m - self.sizes[self.n_factors - 1]):
+            for j in range(m - self.n_dense):
                 total += 2 * log(tail[j * (m + 1)])
         return NAN if failed else total
 
     def _eliminate_chunk(self, Py_ssize_t chunk):
-        cdef Py_ssize_t g, n = self.first_node[1], tail = self.tail_size * self.tail_size + PAD
-        cdef double total = 0
+        cdef Py_ssize_t first = self.bound(chunk), last = self.bound(chunk + 1), q = self.parts.size
+        cdef Py_ssize_t tail = self.tail_size * self.tail_size + PAD
         with nogil:
             if chunk:
                 memset(&self.store[self.tail_start + chunk * tail], 0, tail * sizeof(double))
-            for g in range(chunk_start(chunk, self.n_chunks, n), chunk_start(chunk + 1, self.n_chunks, n)):
-                self.transform(self.nodes + g, &self.store[self.nodes[g].start], self.nodes[g].stride)
-                total += self.eliminate(self.nodes + g, chunk)
-        self.totals[chunk, 0] = total
+            if q == 1:
+                self.totals[chunk, 0] = self.eliminate(first, last, chunk, 1)
+            elif q == 2:
+                self.totals[chunk, 0] = self.eliminate(first, last, chunk, 2)
+            else:
+                self.totals[chunk, 0] = self.eliminate(first, last, chunk, q)
 
-    cdef inline void transform(self, Node* node, double* out, Py_ssize_t stride) noexcept nogil:
+    cdef inline double eliminate(
+        self, Py_ssize_t first, Py_ssize_t last, Py_ssize_t chunk, int q
+    ) noexcept nogil:
+        """Sweep one factor's nodes, and take each one's B'P from the later rows."""
+        cdef Py_ssize_t g, batch = BATCH if self.n_factors == 1 else 1
+        cdef int rows, width, m = self.tail_size
+        cdef double* before = row_of(self.scratch, chunk)
+        cdef double* tail = &self.store[self.tail_start + chunk * (m * m + PAD)]
+        cdef double total = 0, one = 1, minus = -1
+        while first < last:
+            rows, width = 0, self.nodes[first].width
+            for g in range(first, min(first + batch, last)):
+                if g < self.parts[1].first_node:
+                    self.transform(self.nodes + g, q)
+                total += log(sweep(&self.store[self.nodes[g].start], before + rows * width, q, width))
+                rows += q
+            if self.n_factors > 1:
+                self.scatter(self.nodes + first, before, q)
+            elif m:
+                dgemm(
+                    "N", "T", &m, &m, &rows, &minus, &self.store[self.nodes[first].start + q], &width,
+                    before + q, &width, &one, tail, &m,
+                )
+            first += batch
+        return total
+
+    cdef inline void transform(self, Node* node, int q) noexcept nogil:
         """Write a node's rows of M."""
-        cdef Py_ssize_t a, b, j, k, l, size, q = node.size
-        cdef Py_ssize_t effects = node.width - self.sizes[self.n_factors - 1]
-        cdef const double* source = data_of(self.products) + node.start
-        cdef const double* root = data_of(self.roots) + self.root_start[node.factor]
-        cdef double* row
-        cdef Node* other
-        if node.factor == self.n_factors - 1:
-            for k in range(q):
-                memcpy(out + k * stride, source + k * node.stride, q * sizeof(double))
-            return
+        cdef Py_ssize_t a, b = q, k, stride = node.stride
+        cdef const double* source = &self.products[node.start]
+        cdef const double* root = &self.roots[self.parts[node.factor].first_root]
+        cdef double* out = &self.store[node.start]
+        cdef Part* other
         for k in range(q):
-            set_scaled(out + k * stride, root[k * q + k], source + k * node.stride, node.width)
+            set_scaled(out + k * stride, root[k * q + k], source + k * stride, node.width)
             for a in range(k + 1, q):
-                add_scaled(out + k * stride, root[a * q + k], source + a * node.stride, node.width)
-        b = 0
-        while b < effects:
-            other = self.nodes + self.node_of[self.columns[node.first + b]]
-            root, size = data_of(self.roots) + self.root_start[other.factor], other.size
-            for k in range(q):
-                row = out + k * stride + b
-                for j in range(size):
-                    row[j] *= root[j * size + j]
-                    for l in range(j + 1, size):
-                        row[j] += row[l] * root[l * size + j]
-            b += size
-        for k in range(q):
+                add_scaled(out + k * stride, root[a * q + k], source + a * stride, node.width)
+            times_root(out + k * stride, root, q)
             out[k * stride + k] += 1
+        other = self.parts + node.factor
+        while b < node.width - self.n_dense:
+            while self.columns[node.first + b] >= other[1].first_column:
+                other += 1
+            for k in range(q):
+                times_root(out + k * stride + b, &self.roots[other.first_root], other.size)
+            b += other.size
 
     cdef inline double* locate(self, int* columns, int a, int width, int** places) noexcept nogil:
         """Return `row` such that M[columns[a], columns[b]] is row[places[0][b]], for b >= a."""
-        cdef Py_ssize_t b, at = 0, c = columns[a], corner = self.first_column[self.n_sparse]
+        cdef Py_ssize_t b, at = 0, c = columns[a], corner = self.n_columns - self.tail_size
         if c >= corner:
             places[0] = columns
             return data_of(self.store) + (self.tail_start + (c - corner) * self.tail_size - corner)
         cdef Node* node = self.nodes + self.node_of[c]
         cdef int* theirs = &self.columns[node.first]
+        places[0] = &self.maps[0, 0]
         for b in range(a, width):
             while theirs[at] != columns[b]:
                 at += 1
             places[0][b] = at
         return data_of(self.store) + node.start + (c - theirs[0]) * node.stride
 
-    cdef inline double eliminate(self, Node* node, Py_ssize_t chunk) noexcept nogil:
-        """Turn a node's [D B] into [D^-1 P], with P = D^-1 B, and take B'P from the later rows."""
-        cdef int a, b, j, k, q = node.size, width = node.width
-        cdef int* columns = &self.columns[node.first]
+    cdef inline void scatter(self, Node* node, double* before, int q) noexcept nogil:
+        cdef int a, b, k, width = node.width
         cdef int* places
         cdef double* panel = &self.store[node.start]
-        cdef double* before = row_of(self.scratch, chunk)
         cdef double* row
-        cdef double pivot, determinant = 1
-        for j in range(q * width):
-            before[j] = panel[j]
-        for k in range(q):
-            for j in range(k):  # only the upper triangle has been kept up to date
-                panel[k * width + j] = panel[j * width + k]
-        for k in range(q):
-            pivot, panel[k * width + k] = panel[k * width + k], 1
-            determinant *= pivot if pivot > 0 else NAN
-            set_scaled(panel + k * width, 1 / pivot, panel + k * width, width)
-            for j in range(q):
-                if j != k:
-                    pivot, panel[j * width + k] = panel[j * width + k], 0
-                    add_scaled(panel + j * width, -pivot, panel + k * width, width)
+        cdef double share
         for a in range(q, width):
-            places = &self.maps[chunk, 0]
-            row = self.locate(columns, a, width, &places) + chunk * (self.tail_size * self.tail_size + PAD)
+            row = self.locate(&self.columns[node.first], a, width, &places)
             for k in range(q):
-                pivot = before[k * width + a]
+                share = before[k * width + a]
                 for b in range(a, width):
-                    row[places[b]] -= pivot * panel[k * width + b]
-        return log(determinant)
+                    row[places[b]] -= share * panel[k * width + b]
 
     cdef double* dense_factor(self) noexcept nogil:
         """X's corner of the upper Cholesky factor, whose rows are `tail_size` apart."""
-        return data_of(self.store) + self.nodes[self.first_node[self.n_factors - 1]].start
+        return data_of(self.store) + self.nodes[self.parts[self.n_factors].first_node].start
 
     cdef void solve(self, double* b) noexcept nogil:
         """Overwrite b with M^-1 b, between `factorize` and `invert`."""
@@ -321,10 +368,10 @@ cdef class BlockedSystem:
             node = self.nodes + g
             columns, panel = &self.columns[node.first], &self.store[node.start]
             for k in range(node.size):
-                own[k] = 0
-                for a in range(node.width):
-                    own[k] += (1 if a < node.size else -1) * panel[k * node.width + a] * b[columns[a]]
-            memcpy(b + columns[0], own, node.size * sizeof(double))
+                own[k] = dot(panel + k * node.width, b + columns[0], node.size)
+                for a in range(node.size, node.width):
+                    own[k] -= panel[k * node.width + a] * b[columns[a]]
+            set_scaled(b + columns[0], 1, own, node.size)
 
     # The inverse and the derivatives
 
@@ -333,26 +380,23 @@ cdef class BlockedSystem:
 
         Sets `gradient`, laid out as the roots are, to the derivative of sum(E log(diag(U)^2)).
         """
-        cdef Py_ssize_t g, j, k, chunk, dense = self.sizes[self.n_factors - 1]
-        cdef int m = self.tail_size
+        cdef Py_ssize_t g, j, k, chunk, m = self.tail_size
         cdef double* row
-        with nogil:
-            self.totals[:, :] = 0
-            for j in range(dense):  # the inverse is indifferent to scale, so 1e-60 serves as 0
-                row = self.dense_factor() + j * (m + 1)
-                set_scaled(row, 1 / sqrt(max(emphasis[j], 1e-60)), row, dense - j)
+        self.totals[:, :] = 0
+        for j in range(self.n_dense):  # the inverse is indifferent to scale, so 1e-60 serves as 0
+            row = self.dense_factor() + j * (m + 1)
+            set_scaled(row, 1 / sqrt(max(emphasis[j], 1e-60)), row, self.n_dense - j)
         self.invert_tail()
         with nogil:
-            for g in range(self.first_node[self.n_factors] - 1, self.first_node[1] - 1, -1):
-                if g < self.n_sparse_nodes:
-                    self.invert_node(self.nodes + g, 0)
-                else:
-                    row = data_of(self.store) + self.nodes[g].start
-                    for k in range(self.nodes[g].size):
-                        for j in range(k):
-                            row[k * m + j] = row[j * m + k]
-                if self.nodes[g].factor < self.n_factors - 1:
-                    self.differentiate(self.nodes + g, 0)
+            for g in range(self.n_sparse_nodes, self.parts[self.n_factors].first_node + 1):
+                row = data_of(self.store) + self.nodes[g].start
+                for k in range(self.nodes[g].size):
+                    for j in range(k):
+                        row[k * m + j] = row[j * m + k]
+                if self.nodes[g].factor < self.n_factors:
+                    self.differentiate(self.nodes + g, row_of(self.totals, 0), self.nodes[g].size)
+            for j in range(self.n_sparse - 1, 0, -1):
+                self.invert_nodes(self.parts[j].first_node, self.parts[j + 1].first_node, 0, self.parts[j].size)
         run_chunks(self._invert_chunk, self.n_chunks)
         gradient[:] = 0
         for chunk in range(self.n_chunks):
@@ -360,7 +404,7 @@ cdef class BlockedSystem:
         return 0
 
     cdef int invert_tail(self) except -1:
-        """A trailing block of the inverse needs only that of the factor, so strips are independent."""
+        """A trailing block of the inverse needs only that of the factor, so strips stand alone."""
         cdef int failed, m = self.tail_size
         cdef double* tail = data_of(self.store) + self.tail_start
         if m > 2 * STRIP:
@@ -373,32 +417,54 @@ cdef class BlockedSystem:
     def _invert_strip(self, Py_ssize_t strip):
         cdef Py_ssize_t j, corner = strip * STRIP * (self.tail_size + 1)
         cdef int failed, m = self.tail_size, rest = m - strip * STRIP, rows = min(rest, <int> STRIP)
+        cdef double* factor = &self.store[self.tail_start + corner]
         with nogil:
             for j in range(rows):
                 memset(&self.spare[corner + j * m], 0, rest * sizeof(double))
                 self.spare[corner + j * (m + 1)] = 1
-            dpotrs("L", &rest, &rows, &self.store[self.tail_start + corner], &m, &self.spare[corner], &m, &failed)
+            dpotrs("L", &rest, &rows, factor, &m, &self.spare[corner], &m, &failed)
 
     def _invert_chunk(self, Py_ssize_t chunk):
-        cdef Py_ssize_t g, n = self.first_node[1]
+        cdef Py_ssize_t first = self.bound(chunk), last = self.bound(chunk + 1), q = self.parts.size
         with nogil:
-            for g in range(chunk_start(chunk, self.n_chunks, n), chunk_start(chunk + 1, self.n_chunks, n)):
-                self.invert_node(self.nodes + g, chunk)
-                self.differentiate(self.nodes + g, chunk)
+            if q == 1:
+                self.invert_nodes(first, last, chunk, 1)
+            elif q == 2:
+                self.invert_nodes(first, last, chunk, 2)
+            else:
+                self.invert_nodes(first, last, chunk, q)
 
-    cdef inline void invert_node(self, Node* node, Py_ssize_t chunk) noexcept nogil:
-        """Turn [D^-1 P] into [D^-1 + P Q P', -P Q], with Q that of the later rows."""
-        cdef int a, b, j, k, q = node.size, width = node.width
-        cdef int* columns = &self.columns[node.first]
+    cdef inline void invert_nodes(
+        self, Py_ssize_t first, Py_ssize_t last, Py_ssize_t chunk, int q
+    ) noexcept nogil:
+        cdef Py_ssize_t g, batch = BATCH if self.n_factors == 1 else 1
+        cdef int rows, width, m = self.tail_size
+        cdef double* product = row_of(self.scratch, chunk)
+        cdef double one = 1, zero = 0
+        while first < last:
+            rows, width = q * min(batch, last - first), self.nodes[first].width
+            if self.n_factors > 1:
+                self.gather(self.nodes + first, product, q)
+            elif m:
+                dgemm(
+                    "N", "N", &m, &rows, &m, &one, &self.store[self.tail_start], &m,
+                    &self.store[self.nodes[first].start + q], &width, &zero, product + q, &width,
+                )
+            for g in range(first, min(first + batch, last)):
+                unsweep(&self.store[self.nodes[g].start], product + (g - first) * q * width, q, width)
+                self.differentiate(self.nodes + g, row_of(self.totals, chunk), q)
+            first += batch
+
+    cdef inline void gather(self, Node* node, double* product, int q) noexcept nogil:
+        """Set P Q, with Q that of the later rows."""
+        cdef int a, b, k, width = node.width
         cdef int* places
         cdef double* panel = &self.store[node.start]
-        cdef double* product = row_of(self.scratch, chunk)
         cdef double* row
         cdef double total, own, entry
         memset(product, 0, q * width * sizeof(double))
         for a in range(q, width):
-            places = &self.maps[chunk, 0]
-            row = self.locate(columns, a, width, &places)
+            row = self.locate(&self.columns[node.first], a, width, &places)
             for k in range(q):
                 own = panel[k * width + a]
                 total = row[places[a]] * own
@@ -407,87 +473,71 @@ cdef class BlockedSystem:
                     total += entry * panel[k * width + b]
                     product[k * width + b] += entry * own
                 product[k * width + a] += total
-        for k in range(q):
-            for j in range(q):
-                total = 0
-                for a in range(q, width):
-                    total += product[k * width + a] * panel[j * width + a]
-                panel[k * width + j] += total
-        for k in range(q):
-            set_scaled(panel + k * width + q, -1, product + k * width + q, width - q)
 
-    cdef inline void differentiate(self, Node* node, Py_ssize_t chunk) noexcept nogil:
+    cdef inline void differentiate(self, Node* node, double* totals, int q) noexcept nogil:
         """Add a node's share of the diagonal blocks of A L Q, without ever inverting L."""
-        cdef Py_ssize_t a, b = 0, j, k, l, size, q = node.size, stride = node.stride
-        cdef Py_ssize_t effects = node.width - self.sizes[self.n_factors - 1]
+        cdef Py_ssize_t a, k, b = q, stride = node.stride, effects = node.width - self.n_dense
         cdef const double* source = &self.products[node.start]
         cdef const double* inverse = &self.store[node.start]
-        cdef const double* own_root = &self.roots[self.root_start[node.factor]]
-        cdef const double* root
-        cdef double* own = &self.totals[chunk, self.root_start[node.factor]]
-        cdef double* theirs
-        cdef double total
-        cdef Node* other
-        while b < effects:
-            other = self.nodes + self.node_of[self.columns[node.first + b]]
-            root, size = &self.roots[self.root_start[other.factor]], other.size
-            theirs = &self.totals[chunk, self.root_start[other.factor]]
-            for a in range(q):
-                for j in range(size):
-                    total = 0
-                    for l in range(j, size):
-                        total += source[a * stride + b + l] * root[l * size + j]
-                    for k in range(a + 1):
-                        own[a * q + k] += total * inverse[k * stride + b + j]
-                    if b:
-                        total = 0
-                        for k in range(a, q):
-                            total += own_root[k * q + a] * source[k * stride + b + j]
-                        for l in range(j + 1):
-                            theirs[j * size + l] += total * inverse[a * stride + b + l]
-            b += size
+        cdef Part* own = self.parts + node.factor
+        cdef Part* other = own
+        cdef const double* root = &self.roots[own.first_root]
+        cdef double* slopes = totals + own.first_root
+        add_slopes(slopes, source, root, inverse, q, q, stride, 1)
         for a in range(q):
             for k in range(a + 1):
-                total = 0
-                for b in range(effects, node.width):
-                    total += source[a * stride + b] * inverse[k * stride + b]
-                own[a * q + k] += total
+                slopes[a * q + k] += dot(source + a * stride + effects, inverse + k * stride + effects, self.n_dense)
+        while b < effects:  # a block off the diagonal also stands for its transpose
+            while self.columns[node.first + b] >= other[1].first_column:
+                other += 1
+            add_slopes(slopes, source + b, &self.roots[other.first_root], inverse + b, q, other.size, stride, 1)
+            add_slopes(totals + other.first_root, source + b, root, inverse + b, other.size, q, 1, stride)
+            b += other.size
 
-    def inverse_at(self, roots, const double[::1] weights, emphasis):
+    def inverse_at(self, roots, weights, emphasis):
         """Q's diagonal blocks and its border. Without `weights`, A stays as it is."""
         if weights is not None:
-            self.assemble(data_of(weights))
+            self.assemble(weights)
         self.factorize(roots)
         self.invert(emphasis, np.empty(len(roots)))
         return self.diagonal_blocks(), self.border()
 
-    def diagonal_blocks(self):
-        """Q's blocks for each group, as an array for each factor but X, after `invert`."""
-        cdef Py_ssize_t f, g, j, k
+    def diagonal_blocks(self, Py_ssize_t most=0, bint without_last=False):
+        """For each factor, Q's block for each group, or for about `most` that are evenly spaced.
+
+        `without_last` gives the blocks that a system without the last dense column would have.
+        """
+        cdef Py_ssize_t f, g, j, k, n, step
         cdef Node* node
+        cdef double* panel
         cdef double[:, :, ::1] out
+        cdef double share = 1 / self.store[self.tail_start + self.tail_size * self.tail_size - 1] if without_last else 0
         blocks = []
-        for f in range(self.n_factors - 1):
-            n_levels = self.first_node[f + 1] - self.first_node[f]
-            blocks.append(np.empty((n_levels, self.sizes[f], self.sizes[f])))
+        for f in range(self.n_factors):
+            n = self.parts[f + 1].first_node - self.parts[f].first_node
+            step = n // most + 1 if most else 1
+            blocks.append(np.empty((n // step, self.parts[f].size, self.parts[f].size)))
             out = blocks[f]
             for g in range(out.shape[0]):
-                node = self.nodes + self.first_node[f] + g
+                node = self.nodes + self.parts[f].first_node + g * step
+                panel = &self.store[node.start]
                 for k in range(node.size):
                     for j in range(node.size):
-                        out[g, k, j] = self.store[node.start + k * node.stride + j]
+                        out[g, k, j] = panel[k * node.stride + j] - share * (
+                            panel[k * node.stride + node.width - 1] * panel[j * node.stride + node.width - 1]
+                        )
         return blocks
 
-    def border(self):
-        """Q's columns for X, after `invert`."""
-        cdef Py_ssize_t g, k, dense = self.sizes[self.n_factors - 1]
+    def border(self, Py_ssize_t first=0):
+        """Q's columns for X, from the `first`, after `invert`."""
+        cdef Py_ssize_t g, k, n = self.n_dense - first
         cdef Node* node
         cdef double* row
-        result = np.empty((self.n_columns, dense))
+        result = np.empty((self.n_columns, n))
         cdef double[:, ::1] out = result
-        for g in range(self.first_node[self.n_factors]):
+        for g in range(self.parts[self.n_factors].first_node + 1):
             node = self.nodes + g
             for k in range(node.size):
-                row = data_of(self.store) + node.start + k * node.stride + node.width - dense
-                set_scaled(row_of(out, self.columns[node.first] + k), 1, row, dense)
+                row = data_of(self.store) + node.start + k * node.stride + node.width - n
+                set_scaled(row_of(out, self.columns[node.first] + k), 1, row, n)
         return result

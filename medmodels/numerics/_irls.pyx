@@ -11,6 +11,7 @@ import numpy as np
 
 from medmodels.numerics.threads import run_chunks
 
+cimport cython
 from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
@@ -23,6 +24,7 @@ from medmodels.numerics._newton cimport Objective
 from medmodels.numerics._products cimport CrossProduct
 
 
+@cython.final
 cdef class QuasiLikelihood(Objective):
     """An evaluation also sets `pearson`, the sum of the squared Pearson residuals, and `closest`,
     the least of them among rows at an edge of the link's range.

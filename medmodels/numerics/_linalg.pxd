@@ -39,6 +39,14 @@ cdef inline void set_scaled(double* y, double a, const double* x, Py_ssize_t n) 
         y[j] = a * x[j]
 
 
+cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double total = 0
+    for j in range(n):
+        total += a[j] * b[j]
+    return total
+
+
 cdef inline void add_predictor(double* out, double* z, int n, int p, double* coef) noexcept nogil:
     """out += Z coef."""
     cdef double one = 1

@@ -10,7 +10,6 @@ from medmodels.numerics.threads import count_chunks, run_chunks
 from libc.math cimport sqrt
 from libc.string cimport memset
 from scipy.linalg.cython_blas cimport dtrsm
-from scipy.linalg.cython_lapack cimport dpotrf
 
 from medmodels.numerics._linalg cimport (
     BLOCK, add_predictor, add_scaled, add_square, add_sums, chunk_start, data_of, row_of,
@@ -158,27 +157,21 @@ def cross_product(z, weights=None):
     return gram
 
 
-def whiten(double[:, ::1] z, double[:, ::1] gram):
-    """Multiply Z by the upper triangle T that makes Z'Z / n the identity, and return T."""
-    cdef int failed, p = z.shape[1]
-    cdef double size = sqrt(z.shape[0])
-    result = np.eye(p)
-    cdef double[:, ::1] change = result
-    if p:
-        dpotrf("L", &p, &gram[0, 0], &p, &failed)
+def divide_rows(double[:, ::1] z, double[:, ::1] upper, double size):
+    """Overwrite Z with size Z upper^-1."""
+    cdef Py_ssize_t n_chunks = count_chunks(z.shape[0], z.shape[1])
+
+    def divide(Py_ssize_t chunk):
+        cdef Py_ssize_t start = chunk_start(chunk, n_chunks, z.shape[0])
+        cdef Py_ssize_t stop = chunk_start(chunk + 1, n_chunks, z.shape[0])
+        cdef int rows, p = z.shape[1]
         with nogil:
-            divide_rows(change, size, gram)
-            divide_rows(z, size, gram)
-    return result
+            while start < stop and p:
+                rows = min(stop - start, <Py_ssize_t> max(1000 // p, 32))  # so BLAS stays serial
+                dtrsm("L", "L", "N", "N", &p, &rows, &size, &upper[0, 0], &p, &z[start, 0], &p)
+                start += rows
 
-
-cdef void divide_rows(double[:, ::1] z, double size, double[:, ::1] upper) noexcept nogil:
-    cdef int rows, p = z.shape[1]
-    cdef Py_ssize_t start = 0
-    while start < z.shape[0]:
-        rows = min(z.shape[0] - start, <Py_ssize_t> max(1000 // p, 32))  # few, so BLAS stays serial
-        dtrsm("L", "L", "N", "N", &p, &rows, &size, &upper[0, 0], &p, &z[start, 0], &p)
-        start += rows
+    run_chunks(divide, n_chunks)
 
 
 def linear_predictor(const double[::1, :] x, const double[::1] coef):

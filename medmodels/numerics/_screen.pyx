@@ -11,7 +11,8 @@ from medmodels.numerics._linalg cimport row_of
 def screen_columns(
     double[:, ::1] gram, const double[:, ::1] centres, const Py_ssize_t[::1] bounds
 ):
-    """Judge Z from Z'Z, which is overwritten, and the `centres` taken from each block of its rows.
+    """Judge Z from Z'Z, which becomes its Cholesky factor, and
+    the `centres` taken from each block of its rows.
 
     Returns whether normal equations will keep ten digits; the length below which what is left of
     each column counts as nothing; and each column's spread, as `Basis` has it.

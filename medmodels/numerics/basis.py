@@ -7,14 +7,14 @@ ones and rotates the rest to be orthogonal.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from medmodels.errors import DataError
-from medmodels.numerics._products import cross_product, whiten
+from medmodels.numerics._products import cross_product, divide_rows
 from medmodels.numerics._rows import centre_blocks, gather_rows
 from medmodels.numerics._screen import screen_columns
 from medmodels.numerics.arrays import Floats, Indices, Mask
@@ -55,13 +55,23 @@ class Basis:
     spread: Floats
     is_rotated: bool
 
+    def without_last(self) -> Basis:
+        """That of all columns but the last, which is not aliased."""
+        kept = self.transform[:-1, :-1], self.aliased[:-1], self.null_space[:-1]
+        return Basis(*kept, self.centres[:, :-1], self.spread[:-1], self.is_rotated)
+
     @property
     def rank(self) -> int:
         return int(self.transform.shape[1])
 
 
 def working_matrix(
-    x: Floats, rows: Indices, *, intercept: bool = False, blocks: Blocks | None = None
+    x: Floats,
+    rows: Indices,
+    *,
+    intercept: bool = False,
+    blocks: Blocks | None = None,
+    orthonormal: bool = False,
 ) -> tuple[Floats, Basis]:
     """Return Z for the given `rows` of column-major `x`, and its basis.
 
@@ -76,11 +86,16 @@ def working_matrix(
     z = gather_rows(x, rows, centre)
     centres = centre[None] if blocks is None else centre_blocks(z, *blocks)
     bounds = np.array([0, len(rows)]) if blocks is None else blocks.bounds
-    is_clear, negligible, spread = screen_columns(cross_product(z), centres, bounds)
+    factor = cross_product(z)
+    is_clear, negligible, spread = screen_columns(factor, centres, bounds)
     if is_clear:
         aliased, transform, null_space = np.zeros(p, dtype=bool), np.eye(p), np.empty((p, 0))
+        if orthonormal:
+            divide_rows(transform, factor, len(rows) ** 0.5)
+            divide_rows(z, factor, len(rows) ** 0.5)
     elif np.isfinite(spread).all():
         aliased, transform, null_space = _rotation(z, negligible)
+        transform *= len(rows) ** 0.5 if orthonormal else 1
         z = z @ transform
     else:
         raise DataError("A column of the design has values too large to square. Rescale it.")
@@ -100,9 +115,7 @@ def orthonormal_matrix(x: Floats, rows: Indices, intercept: bool) -> tuple[Float
             one, np.zeros(1, bool), one[:, :0], 0 * one, one[0], False
         )
     with own_threads(len(rows), x.shape[1]):
-        z, basis = working_matrix(x, rows, intercept=intercept)
-        change = whiten(z, cross_product(z))
-    return z, replace(basis, transform=basis.transform @ change)
+        return working_matrix(x, rows, intercept=intercept, orthonormal=True)
 
 
 def rebalancing(information: Floats) -> Floats | None:

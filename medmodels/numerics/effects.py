@@ -122,16 +122,5 @@ class Structure:
                 total = total + (column * u[grouping.codes, j].T).T
         return total
 
-    def _arrays(self, *dense: Floats) -> tuple[Indices, Floats]:
-        """The codes and columns that `BlockedSystem` takes, with `dense` columns last."""
-        codes = np.zeros((len(self.groupings[0].codes), len(self.groupings) + 1), dtype=np.intp)
-        for f, grouping in enumerate(self.groupings):
-            codes[:, f] = grouping.codes
-        parts = [*(g.z for g in self.groupings), *dense]
-        z = np.empty((len(codes), sum(part.shape[1] for part in parts)))
-        return codes, np.concatenate(parts, axis=1, out=z)
-
-    def system(self, *dense: Floats) -> BlockedSystem:
-        sizes = [*(g.size for g in self.groupings), sum(part.shape[1] for part in dense)]
-        levels = [*(g.n_levels for g in self.groupings), 1]
-        return BlockedSystem(*self._arrays(*dense), sizes, levels, self.n_nested)
+    def system(self, dense: Floats) -> BlockedSystem:
+        return BlockedSystem(self.groupings, self.n_nested, dense)

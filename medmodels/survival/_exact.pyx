@@ -12,6 +12,7 @@ times within which no row leaves, and `depths` the largest d in each.
 
 import numpy as np
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, exp, log
 from libc.string cimport memcpy, memset
@@ -22,6 +23,7 @@ from medmodels.numerics._newton cimport Objective
 cdef Py_ssize_t BETWEEN_SIGNALS = 50_000_000
 
 
+@cython.final
 cdef class ExactLikelihood(Objective):
     cdef const double[:, ::1] z
     cdef const double[::1] counts, offset, deaths

@@ -17,6 +17,7 @@ import numpy as np
 
 from medmodels.numerics.threads import count_chunks, run_chunks, split_groups
 
+cimport cython
 from libc.math cimport exp, log, sqrt
 from libc.string cimport memcpy, memset
 
@@ -69,6 +70,7 @@ cdef inline Ties tie_sums(double s0, double dead, double weight, double steps) n
     )
 
 
+@cython.final
 cdef class Sweep:
     """After `run`: `expected` by row, `log_hazard` by event time, and `means` or `scores`.
 

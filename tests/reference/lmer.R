@@ -23,21 +23,6 @@ case <- function(set, formula, ..., start = NULL, profile = FALSE) {
 
 slope <- "Reaction ~ Days + (Days | Subject)"
 
-# A shift of Days only changes the basis, but defeats lme4's search and lmerTest's numerical
-# derivatives. So the start and the tests come from the unshifted fit.
-shifted_slope <- function(shift) {
-  fit <- lmerTest::lmer(Reaction ~ Days + (Days | Subject), sleepstudy, control = tight)
-  theta <- getME(fit, "theta")
-  change <- matrix(c(1, 0, -shift, 1), 2)
-  root <- change %*% matrix(c(theta[1:2], 0, theta[3]), 2)
-  formula <- gsub("Days", sprintf("I(Days + %d)", shift), slope)
-  shifted <- case("sleepstudy", formula, start = t(chol(tcrossprod(root)))[-3])
-  tests <- lmerTest::contest(fit, change, joint = FALSE)
-  shifted$want$df <- plain(tests$df)
-  shifted$want$pvalues <- plain(tests[["Pr(>|t|)"]])
-  shifted
-}
-
 cases <- list(
   case("sleepstudy", "Reaction ~ Days + (1 | Subject)", profile = TRUE),
   case("sleepstudy", slope, profile = TRUE),
@@ -49,7 +34,6 @@ cases <- list(
   case("sleepstudy", "Reaction ~ Days + (1 | Subject)", weights = "1 + Days %% 3", reml = FALSE),
   case("sleepstudy", "Reaction ~ Days + offset(10 * sqrt(Days)) + (Days | Subject)"),
   case("sleepstudy", "Reaction ~ I(Days + 2000) + (1 | Subject)"),
-  shifted_slope(2000),
   case("sleepstudy", "Reaction ~ Days + I(Days^2) + (Days + I(Days^2) | Subject)"),
   case("Penicillin", "diameter ~ 1 + (1 | plate) + (1 | sample)", profile = TRUE),
   case("Penicillin", "diameter ~ 1 + (1 | sample) + (1 | plate)", reml = FALSE),

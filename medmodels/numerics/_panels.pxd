@@ -1,0 +1,69 @@
+# Operations on one group's rows of a blocked matrix. A root is lower-triangular and row-major.
+
+from libc.math cimport NAN
+from libc.string cimport memcpy
+
+from medmodels.numerics._linalg cimport add_scaled, dot, set_scaled
+
+
+cdef inline void times_root(double* row, const double* root, Py_ssize_t q) noexcept nogil:
+    """row = row root."""
+    cdef Py_ssize_t j, l
+    if q == 1:
+        row[0] *= root[0]
+        return
+    for j in range(q):
+        row[j] *= root[j * q + j]
+        for l in range(j + 1, q):
+            row[j] += row[l] * root[l * q + j]
+
+
+cdef inline void add_slopes(
+    double* slopes, const double* a, const double* root, const double* b, Py_ssize_t q,
+    Py_ssize_t size, Py_ssize_t down, Py_ssize_t across,
+) noexcept nogil:
+    """Add the lower triangle of A root B', for A and B of q by size with the given strides."""
+    cdef Py_ssize_t i, j, k, l
+    cdef double total
+    if q == 1 and size == 1:
+        slopes[0] += a[0] * root[0] * b[0]
+        return
+    for i in range(q):
+        for j in range(size):
+            total = 0
+            for l in range(j, size):
+                total += a[i * down + l * across] * root[l * size + j]
+            for k in range(i + 1):
+                slopes[i * q + k] += total * b[k * down + j * across]
+
+
+cdef inline double sweep(double* panel, double* before, int q, int width) noexcept nogil:
+    """Turn [D B] into [D^-1 P], with P = D^-1 B, keeping a copy. Returns the determinant of D."""
+    cdef int j, k
+    cdef double pivot, share, determinant = 1
+    for k in range(q):
+        for j in range(k):  # only the upper triangle has been kept up to date
+            panel[k * width + j] = panel[j * width + k]
+    memcpy(before, panel, q * width * sizeof(double))
+    for k in range(q):
+        pivot = panel[k * width + k]
+        determinant *= pivot if pivot > 0 else NAN
+        pivot = 1 / pivot
+        set_scaled(panel + k * width, pivot, panel + k * width, width)
+        for j in range(q):
+            if j != k:
+                share = panel[j * width + k]
+                add_scaled(panel + j * width, -share, panel + k * width, width)
+                panel[j * width + k] = -share * pivot
+        panel[k * width + k] = pivot
+    return determinant
+
+
+cdef inline void unsweep(double* panel, double* product, int q, int width) noexcept nogil:
+    """Turn [D^-1 P] into [D^-1 + P Q P', -P Q], given P Q."""
+    cdef int j, k
+    for k in range(q):
+        for j in range(q):
+            panel[k * width + j] += dot(product + k * width + q, panel + j * width + q, width - q)
+    for k in range(q):
+        set_scaled(panel + k * width + q, -1, product + k * width + q, width - q)
