@@ -58,3 +58,31 @@ def test_random_effect_against_none(study):
         mm.anova(mixed, mm.lmer("y ~ x + dose | age", study))
     with pytest.raises(mm.DataError, match="different kinds"):
         mm.anova(mm.lm("ill ~ x", study), mm.glmer("ill ~ x | id", study))
+
+
+def test_gamma_fits_compare_at_their_true_maxima():
+    data = {
+        "g": np.repeat(range(20), 50),
+        "y": np.tile(np.random.default_rng(0).gamma(0.5, 2, 50), 20),
+    }
+    options = {"family": "gamma", "link": "log"}
+    table = mm.anova(mm.glm("y ~ 1", data, **options), mm.glmer("y ~ 1 | g", data, **options))
+    assert table["llf"].iloc[0] == pytest.approx(table["llf"].iloc[1], abs=1e-7)
+
+
+def test_random_structures_nest_by_their_covariances(study):
+    study["late"] = study["visit"] > 2
+    symmetric, free = (mm.lmer(f"y ~ x + {t}", study) for t in ("(1 | id/late)", "(0 + late | id)"))
+    assert mm.anova(symmetric, free)["df"].iloc[1] == 1
+    with pytest.raises(mm.DataError, match="correlations"):
+        mm.anova(mm.lmer("y ~ (x | id)", study), mm.lmer("y ~ x + arm + (x || id)", study))
+
+
+def test_likelihoods_of_other_accuracy_or_shape_are_refused(study):
+    with pytest.raises(mm.DataError, match="nagq"):
+        mm.anova(mm.glmer("ill ~ 1 | id", study), mm.glmer("ill ~ x | id", study, nagq=5))
+    with pytest.raises(mm.DataError, match="not nested in a Poisson"):
+        mm.anova(
+            mm.glm("time ~ 1", study, family="negbin"),
+            mm.glm("time ~ arm", study, family="poisson"),
+        )

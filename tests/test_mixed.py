@@ -295,6 +295,8 @@ def test_plots(data):
         ("y ~ (1 | a) + (1 | I(a + 1))", {}, "same groups"),
         ("y ~ (1 | I(a > 99))", {}, "same I"),
         ("I(a^2) ~ x | a", {}, "exactly"),
+        ("y ~ factor(c) | c", {}, "cannot also be random"),
+        ("I(a > 9) ~ x | a", {"family": "binomial"}, "constant within each a"),
         ("y ~ x | a", {"ddf": "kr"}, "ddf must be"),
         ("y ~ x | a", {"family": "gaussian"}, "use lmer"),
         ("size ~ x | a", {"family": "poisson"}, "whole counts"),
@@ -306,3 +308,34 @@ def test_plots(data):
 def test_bad_input(data, formula, options, message):
     with pytest.raises((mm.DataError, mm.FormulaError), match=message):
         (mm.glmer if "family" in options else mm.lmer)(formula, data, **options)
+
+
+@pytest.mark.parametrize("terms", ["(1 | a)", "(1 | a) + (1 | c)"])
+@pytest.mark.parametrize("size", [1e6, 1e8])
+def test_huge_counts_tend_to_a_linear_model_of_the_logits(data, terms, size):
+    rng = np.random.default_rng(1)
+    eta = (
+        data["x"] / 3
+        + rng.normal(size=24)[data["a"]]
+        + rng.normal(size=9)[data["c"]] * ("c" in terms)
+    )
+    data = data.assign(k=rng.binomial(int(size), special.expit(eta)), n=size)
+    fit = mm.glmer(f"cbind(k, n - k) ~ x + {terms}", data)
+    linear = mm.lmer(f"qlogis(k / n) ~ x + {terms}", data, reml=False)
+    assert_close(fit.cov_re, linear.cov_re, 2e-3)
+    assert fit.bse["Intercept"] == pytest.approx(linear.bse["Intercept"], rel=2e-3)
+
+
+@pytest.mark.parametrize("ratio", [1e3, 1e5])
+@pytest.mark.parametrize("terms", ["(1 | a)", "(x | a)", "(1 | a) + (1 | c)"])
+def test_degrees_of_freedom_at_a_huge_ratio_of_variances(data, terms, ratio):
+    shifts = np.random.default_rng(2).normal(size=24)[data["a"]]
+    fit = mm.lmer(f"y ~ x + {terms}", data.assign(y=data["y"] + ratio * shifts))
+    assert fit.df["Intercept"] == pytest.approx(23, rel=0.03)
+
+
+def test_residual_sd_is_that_of_a_row_of_weight_one(data):
+    fit = mm.lmer("y ~ x | a", data, weights="w")
+    estimate, lower, upper = fit.variance_components(profile=True).iloc[-1]
+    assert lower < estimate == pytest.approx(fit.scale**0.5)
+    assert estimate < upper

@@ -57,6 +57,19 @@ class Effects:
         """The factors in the order of the formula."""
         return sorted(range(len(self.factors)), key=lambda f: self.factors[f].terms[0])
 
+    def check_apart_from(self, x: Floats) -> None:
+        """Refuse an effect that the orthonormal fixed columns `x` already give to every group."""
+        for factor, grouping in zip(self.factors, self.structure.groupings, strict=True):
+            if grouping.n_levels <= x.shape[1]:
+                draws = np.random.default_rng(0).normal(size=grouping.n_levels)
+                columns = grouping.z * draws[grouping.codes, None]
+                explained = ((x.T @ columns) ** 2).sum(axis=0) / len(x)
+                for j in np.flatnonzero(explained > (1 - 1e-9) * (columns**2).sum(axis=0)):
+                    raise DataError(
+                        f"The fixed effects already give each {factor.groups.name} its own "
+                        f"{factor.names[j]}, so it cannot also be random. Keep one of the two."
+                    )
+
 
 def read_effects(frame: Frame, kept: Indices | None = None) -> Effects:
     """Lay out the random effects of the frame's rows, or of those `kept`."""
@@ -150,7 +163,7 @@ def _grouping(terms: list[RandomTerm], rows: Indices, codes: Indices, n_levels: 
                 lost = [term.design.names[j] for j in np.array(columns)[basis.aliased]]
                 raise DataError(
                     f"The random effect {listing(lost)} of {name} is zero or collinear with its "
-                    "others. Take it out of the formula."
+                    "others, in the rows that are complete and not separated. Take it out."
                 )
             start = blocks[-1].stop if blocks else 0
             block = slice(start, start + len(columns))

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options
+from medmodels.formula import Frame
 from medmodels.numerics.arrays import Floats
-from medmodels.numerics.basis import working_matrix
-from medmodels.numerics.effects import lies_within
+from medmodels.numerics.basis import orthonormal_matrix, working_matrix
 from medmodels.results import Comparable, FitTable, Results, Test, check_same_data
+
+_PAIRS = 2_000
 
 
 @checked_options
@@ -59,9 +61,13 @@ def anova(*fits: Results) -> pd.DataFrame:
     check_same_data([fit._frame for fit in fits], [part.response for part in parts])
 
     note = " (REML)" if any(part.is_restricted for part in parts) else ""
-    is_same = (np.array_equal(fit._frame.x, fits[0]._frame.x) for fit in fits)
+    is_same = (_same_design(fit._frame, fits[0]._frame) for fit in fits)
     if note and not (all(part.is_restricted for part in parts) and all(is_same)):
         parts, note = [fit._comparable(unrestricted=True) for fit in fits], " (refitted by ML)"
+    if len({part.nagq for part in parts} - {0}) > 1:
+        raise DataError("The fits differ in nagq, whose error would enter the test. Use one value.")
+    if not all(part.scale for part in parts):  # a likelihood ratio needs each fit's true maximum
+        parts = [p._replace(llf=p.llf + p.shortfall) for p in parts]
     ranked = sorted(zip(fits, parts, strict=True), key=lambda pair: pair[1].n_params)
     largest = ranked[-1][1]
     method = "F" if all(part.scale for part in parts) else "Likelihood ratio"
@@ -71,6 +77,10 @@ def anova(*fits: Results) -> pd.DataFrame:
     rows = [_criteria(ranked[0][1], method)]
     for (small, before), (large, after) in pairwise(ranked):
         added, df = _added_directions(small, large), after.n_params - before.n_params
+        if before.has_theta and not after.has_theta:
+            raise DataError(
+                f"The negative binomial {small.formula} is not nested in a Poisson fit."
+            )
         if method == "Wald" and after.is_robust and df == len(added) > 0:
             test = large.wald_test(added)
         elif method == "Wald" or not df:
@@ -113,24 +123,47 @@ def _added_directions(small: Results, large: Results) -> Floats:
         raise DataError(
             f"{small.formula} is not nested in {large.formula}. Compare such fits by AIC or QIC."
         )
-    for term in inner.random:
-        own = term.groups
-        same = [
-            other.x
-            for other in outer.random
-            if len(other.groups) == len(own)
-            and lies_within(own.factor.codes, len(own), other.groups.factor.codes)
-        ]
-        if not same or _within(np.hstack(same), term.x, False) is None:
-            raise DataError(
-                f"{large.formula} lacks the random effects that {own.name} has in {small.formula}."
-            )
+    if inner.random and _within(*_covariance_patterns(outer, inner), False) is None:
+        raise DataError(
+            f"{large.formula} lacks the random effects, or the correlations, of {small.formula}. "
+            "Compare such fits by AIC."
+        )
     basis = large._estimate.basis
     kept, spread = ~basis.aliased, basis.spread[~basis.aliased]
     spanned = (weights[kept, :-1] * spread[:, None])[:, ~small._estimate.basis.aliased]
     added = np.zeros((basis.rank - spanned.shape[1], len(kept)))
     added[:, kept] = np.linalg.qr(spanned, mode="complete")[0][:, spanned.shape[1] :].T * spread
     return added
+
+
+def _covariance_patterns(*frames: Frame) -> list[Floats]:
+    """For a sample of pairs of rows, what each variance parameter adds to the pair's covariance."""
+    rng, pairs = np.random.default_rng(0), []
+    for term in (term for frame in frames for term in frame.random):
+        shuffled = rng.permutation(len(term.x))
+        rows = shuffled[term.groups.factor.codes[shuffled].argsort(kind="stable")]
+        picks = rng.integers(len(rows) - 1, size=_PAIRS)
+        pairs += [(rows[picks], rows[picks]), (rows[picks], rows[picks + 1])]
+    a, b = np.concatenate(pairs, axis=1)
+    patterns = []
+    for frame in frames:
+        columns = [np.empty((len(a), 0))]
+        for term in frame.random:
+            z = term.x  # whitened where that is allowed, as years and their squares would need
+            if term.correlated:
+                z = orthonormal_matrix(z, np.arange(len(z)), term.design.intercept)[0]
+            j, k = np.triu_indices(z.shape[1]) if term.correlated else np.diag_indices(z.shape[1])
+            together = (term.groups.factor.codes[a] == term.groups.factor.codes[b])[:, None]
+            columns.append(together * (z[a][:, j] * z[b][:, k] + z[a][:, k] * z[b][:, j]))
+        patterns.append(np.hstack(columns))
+    return patterns
+
+
+def _same_design(first: Frame, second: Frame) -> bool:
+    names = first.design.names
+    if sorted(names) != sorted(second.design.names):
+        return np.array_equal(first.x, second.x)
+    return np.array_equal(first.x, second.x[:, [second.design.names.index(n) for n in names]])
 
 
 def _within(x: Floats, columns: Floats, plus_constant: bool) -> Floats | None:

@@ -12,7 +12,7 @@ import numpy as np
 from medmodels.errors import DataError
 from medmodels.numerics._families import unit_deviances
 from medmodels.numerics.irls import fit_scoring
-from medmodels.numerics.likelihoods import log_likelihood
+from medmodels.numerics.likelihoods import gamma_scale, log_likelihood
 from medmodels.numerics.regression import fit_rows
 from medmodels.results import Comparable, Facts, MeanResults, Reference, Test, describe_clusters
 
@@ -115,16 +115,19 @@ class GLMResults(MeanResults):
         return facts
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
-        return (
-            super()
-            ._comparable()
-            ._replace(
-                n_params=self._n_parameters,
-                llf=self.llf,
-                deviance=self.deviance,
-                scale=0.0 if self.family.has_unit_scale else self.scale,
-                is_robust=self.cov_type != "nonrobust",
-            )
+        shortfall, r = 0.0, self._response
+        if self.family.name == "gamma":
+            best = gamma_scale(self.deviance / r.outcome.total_weight)
+            arguments = self.family, r.outcome.y, r.precision, r.counts, r.trials, self.deviance
+            shortfall = log_likelihood(*arguments, best) - self.llf
+        part = super()._comparable()
+        return part._replace(
+            n_params=self._n_parameters,
+            llf=self.llf,
+            deviance=self.deviance,
+            scale=0.0 if self.family.has_unit_scale else self.scale,
+            is_robust=self.cov_type != "nonrobust",
+            shortfall=shortfall,
         )
 
     def _glance(self) -> dict[str, Any]:

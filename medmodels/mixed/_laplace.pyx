@@ -15,9 +15,11 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, fabs, isfinite, isnan
 from libc.string cimport memcpy
 
-from medmodels.mixed._marginal cimport MarginalLikelihood, Terms, rise_at, shape_slopes, terms_at
+from medmodels.mixed._marginal cimport (
+    MarginalLikelihood, Terms, is_small, rise_at, shape_slopes, terms_at
+)
 from medmodels.numerics._blocked cimport BlockedSystem, Part
-from medmodels.numerics._linalg cimport add_scaled
+from medmodels.numerics._linalg cimport add_scaled, dot
 from medmodels.numerics._panels cimport times_root
 
 cdef enum:
@@ -94,7 +96,7 @@ cdef class Laplace(MarginalLikelihood):
     cdef double integrate(self) except? -1:
         cdef Py_ssize_t i, n = self.u.shape[0]
         cdef double value, trial, determinant, largest, length
-        cdef bint is_current
+        cdef bint is_current, is_near
         self.scale_rows()
         value = self.penalised(self.u)
         for _ in range(MAX_STEPS):
@@ -112,7 +114,9 @@ cdef class Laplace(MarginalLikelihood):
                 for i in range(n):
                     self.step[i] = -self.u[i]
                 self.add_transposed(self.step, self.score)
+                self.trial[:] = self.step
                 self.system.solve(&self.step[0])
+                is_near = is_current and is_small(dot(&self.step[0], &self.trial[0], n))
                 largest = 0
                 for i in range(n):
                     largest = max(largest, fabs(self.step[i]))
@@ -124,7 +128,7 @@ cdef class Laplace(MarginalLikelihood):
                     self.trial[:] = self.u
                     add_scaled(&self.trial[0], length, &self.step[0], n)
                     trial = self.penalised(self.trial)
-                    if trial >= value - 1e-11 * fabs(value) or length < 1e-9:
+                    if trial >= value - self.noise or (is_near and isfinite(trial)) or length < 1e-9:
                         break
                     length /= 2
                 self.u[:], value = self.trial, trial
@@ -153,6 +157,7 @@ cdef class Laplace(MarginalLikelihood):
         self.has_factor = True
         with nogil:
             system.solve(&adjoint[0])
+            add_scaled(&adjoint[0], 1, &self.step[0], adjoint.shape[0])  # the mode's own error
             for j in range(self.slopes.shape[0]):
                 self.slopes[j] /= -2
             self.moved[:] = 0

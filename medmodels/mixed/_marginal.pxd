@@ -7,6 +7,11 @@ from medmodels.numerics._families cimport (
 from medmodels.numerics._newton cimport Objective
 
 
+# A squared step to the mode, in standard errors, that is safe though rounding may hide its gain.
+cdef inline bint is_small(double decrement) noexcept nogil:
+    return decrement < 1e-3
+
+
 cdef struct Terms:
     # A row's log-likelihood, less that of the saturated model; its derivative in eta; minus its
     # second derivative; and, where that comes free, the derivative of `weight`.

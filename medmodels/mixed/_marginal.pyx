@@ -30,6 +30,8 @@ cdef class MarginalLikelihood(Objective):
         self.x, self.y, self.weights, self.offset = x, outcome.y, outcome.weights, outcome.offset
         if family.name == "poisson" and family.link == "log":  # see terms_at
             self.left_out = -quasi_likelihood(family, outcome.y, outcome.weights, 0)
+        counts = outcome.y if family.has_unit_scale else 1
+        self.noise = 2e-15 * (outcome.weights * (counts + 1)).sum()  # here, that of the value
         self.fixed, self.pull = np.empty(n), np.empty(n)
         self.roots, self.slopes = np.zeros((2, sum([g.size**2 for g in structure.groupings])))
         self.u = self.modes = np.zeros(sum([g.n_levels * g.size for g in structure.groupings]))

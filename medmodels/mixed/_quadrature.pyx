@@ -18,7 +18,9 @@ cimport cython
 from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log, sqrt
 from libc.string cimport memset
 
-from medmodels.mixed._marginal cimport MarginalLikelihood, Terms, rise_at, shape_slopes, terms_at
+from medmodels.mixed._marginal cimport (
+    MarginalLikelihood, Terms, is_small, rise_at, shape_slopes, terms_at
+)
 from medmodels.numerics._linalg cimport add_scaled, dot, row_of, set_scaled
 
 cdef enum:
@@ -162,7 +164,7 @@ cdef class Quadrature(MarginalLikelihood):
         """Return g at the mode, and leave the terms and C there."""
         cdef Py_ssize_t i, j, l, q = g.q
         cdef double value, trial, length
-        cdef bint is_concave
+        cdef bint is_concave, is_near
         for i in range(g.n):
             for j in range(q):
                 g.v[i * q + j] = 0
@@ -177,7 +179,10 @@ cdef class Quadrature(MarginalLikelihood):
                 g.step[j] = -g.mode[j]
                 for i in range(g.n):
                     g.step[j] += g.terms[i].score * g.v[i * q + j]
+            for j in range(q):
+                g.trial[j] = g.step[j]
             apply_twice(g.inverse, g.step, q)
+            is_near = is_small(dot(g.step, g.trial, q))
             if dot(g.step, g.step, q) < 1e-21:
                 return value if is_concave else NAN
             length = 1
@@ -185,7 +190,7 @@ cdef class Quadrature(MarginalLikelihood):
                 for j in range(q):
                     g.trial[j] = g.mode[j] + length * g.step[j]
                 trial = self.penalised(g, g.trial)
-                if trial >= value - 1e-11 * (fabs(value) + 1) or length < 1e-9:
+                if trial >= value or (is_near and isfinite(trial)) or length < 1e-9:
                     break
                 length /= 2
             for j in range(q):

@@ -9,9 +9,18 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError, ModelWarning, checked_options
-from medmodels.formula import Effects, Frame, Grammar, model_frame, read_effects, read_response
+from medmodels.formula import (
+    Effects,
+    Frame,
+    Grammar,
+    Response,
+    model_frame,
+    read_effects,
+    read_response,
+)
 from medmodels.mixed.generalised import GeneralisedProblem
 from medmodels.mixed.glmer_results import GLMMResults
+from medmodels.mixed.search import Peak
 from medmodels.numerics._families import inverse_link
 from medmodels.numerics._products import linear_predictor
 from medmodels.numerics._symmetric import invert
@@ -27,6 +36,7 @@ from medmodels.results.independent import NOT_OVERDISPERSED
 _GRAMMAR = Grammar("glmer", frozenset(["offset"]), random=True)
 _FAMILIES = ("binomial", "poisson", "negative_binomial", "gamma")
 _MAX_NAGQ = 100
+_UNBOUNDED = "The variance between groups has no finite estimate; use gee, or one value a group."
 _MAX_SPREAD = (
     300  # a standard deviation, on the link's scale, that only a search for infinity finds
 )
@@ -108,10 +118,11 @@ def _fit(call: Call, frame: Frame, family: Family, nagq: int) -> GLMMResults:
     if not len(start.rows):
         raise DataError(f"There is nothing left to estimate. {warnings[-1]}")
     effects = read_effects(frame, start.rows if start.divergence else None)
-    _check_identified(effects, family, nagq, response.is_binary and frame.weights is None)
+    _check_identified(effects, family, nagq, response)
 
     rows, unit = effects.rows, _unit_of_link(family, response.outcome.mean)
     x, basis = orthonormal_matrix(frame.x, rows, frame.design.intercept)
+    effects.check_apart_from(x)
     x *= unit
     effects = replace(effects, structure=effects.structure.scaled(unit))
     outcome = replace(response.outcome, weights=response.precision).take(rows)
@@ -138,16 +149,13 @@ def _fit(call: Call, frame: Frame, family: Family, nagq: int) -> GLMMResults:
             family, outcome.y, outcome.weights, np.ones(len(rows)), response.trials[rows], 0.0
         )
     if np.abs(solution.coef[problem.theta]).max() > _MAX_SPREAD:
-        raise DataError(
-            "The variance between groups has no finite estimate: the response is (nearly) constant "
-            "within each group. Analyse one value a group, or use gee."
-        )
+        raise DataError(f"{_UNBOUNDED} The response is nearly constant within groups.")
     p = x.shape[1]
     estimate = Estimate(
         design_basis,
         basis.transform * unit,
         solution.coef[:p],
-        _cov(fit.peak.information, p),
+        _cov(fit.peak, p),
         divergence,
     )
     return GLMMResults(
@@ -179,20 +187,24 @@ def _unit_of_link(family: Family, mean: float) -> float:
     return float(mean / abs(inverse_link(family, family.apply_link(np.array([mean])))[1][0]))
 
 
-def _cov(information: Floats, p: int) -> Floats:
-    """The coefficients' block of the inverse. Flat directions of theta carry no uncertainty."""
-    values, axes = np.linalg.eigh(information[p:, p:])
-    known = values > 1e-6 * np.abs(information).max()
-    shared = information[:p, p:] @ (axes[:, known] / np.sqrt(values[known]))
-    return invert(information[:p, :p] - shared @ shared.T)
+def _cov(peak: Peak, p: int) -> Floats:
+    """The coefficients' block of the inverse information."""
+    shared = peak.information[:p, p:] @ peak.spread(first=p)
+    return invert(peak.information[:p, :p] - shared @ shared.T)
 
 
-def _check_identified(effects: Effects, family: Family, nagq: int, is_binary: bool) -> None:
+def _check_identified(effects: Effects, family: Family, nagq: int, response: Response) -> None:
     if nagq > 1 and len(effects.factors) > 1:
         raise DataError("Quadrature needs a single grouping factor. With several, use nagq=1.")
+    y = response.outcome.y[effects.rows]
     for factor, grouping in zip(effects.factors, effects.structure.groupings, strict=True):
-        if np.bincount(grouping.codes).max() == 1 and (is_binary or family.name == "gamma"):
+        name, sizes = factor.groups.name, np.bincount(grouping.codes)
+        if sizes.max() == 1 and (response.is_binary or family.name == "gamma"):
             raise DataError(
-                f"Each {factor.groups.name} has one row, which says nothing of the variance "
-                f"between them in a {family.name} model. Use glm."
+                f"Each {name} has one row, which says nothing of the variance between them in a "
+                f"{family.name} model. Use glm."
             )
+        if response.is_binary and "Intercept" in factor.names:
+            events = np.bincount(grouping.codes, y)
+            if not (events * (sizes - events)).any():
+                raise DataError(f"{_UNBOUNDED} The response is constant within each {name}.")

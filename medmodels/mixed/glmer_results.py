@@ -20,7 +20,7 @@ from medmodels.numerics._families import (
 )
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.likelihoods import log_likelihood
-from medmodels.results import Facts
+from medmodels.results import Comparable, Facts
 from medmodels.results.components import Components
 
 _LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
@@ -78,6 +78,9 @@ class GLMMResults(MixedResults):
             return 2 * (peak.value - replace(problem, x=x, outcome=outcome).fit(start).peak.value)
 
         return statistic
+
+    def _comparable(self, unrestricted: bool = False) -> Comparable:
+        return super()._comparable()._replace(nagq=self._problem.nagq)
 
     def _residual_variance(self) -> float:
         family, mean = self.family, self._response.outcome.mean

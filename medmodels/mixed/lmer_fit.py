@@ -85,6 +85,7 @@ def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
     y = outcome.y if frame.offset is None else outcome.y - frame.offset
     intercept = frame.design.intercept
     problem, basis = LinearProblem.of(effects.structure, frame.x, y, rows, weights, intercept)
+    effects.check_apart_from(problem.columns[:, :-1])
     fit = problem.fit(reml)
     if reml and basis.rank:  # lme4's criterion depends on the units of the columns
         llf += float(np.linalg.slogdet(basis.transform[~basis.aliased])[1])

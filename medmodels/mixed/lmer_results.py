@@ -93,7 +93,7 @@ class LMMResults(MixedResults):
         if self._call.options["ddf"] == "asymptotic":
             return None
         fit, df = self._fit, self.nobs - self.reml * self._estimate.basis.rank
-        return Satterthwaite.of(fit.cov, fit.slopes, fit.peak.information, df)
+        return Satterthwaite.of(fit.cov, fit.slopes, fit.peak.spread(), df)
 
     def _reference_for(self, contrasts: Floats | None = None) -> Reference:
         transform = self._estimate.transform

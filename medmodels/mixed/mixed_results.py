@@ -161,7 +161,7 @@ class MixedResults(MeanResults):
             components.label(part): partial(_value, part) for part in components
         }
         if self.family.name == "gaussian":
-            readers["Residual", "sd"] = lambda at: at.scale**0.5
+            readers["Residual", "sd"] = lambda at: (at.scale * self.scale / components.scale) ** 0.5
         index = pd.MultiIndex.from_tuples(readers, names=["group", "component"])
         table = pd.DataFrame({"estimate": [read(components) for read in readers.values()]}, index)
         if flag("profile", profile):

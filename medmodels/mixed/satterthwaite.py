@@ -22,10 +22,9 @@ class Satterthwaite:
     df_resid: float
 
     @classmethod
-    def of(cls, cov: Floats, slopes: Floats, information: Floats, df_resid: float) -> Satterthwaite:
-        values, axes = np.linalg.eigh(information)
-        known = values > 1e-7 * values[-1]  # along a flat direction the covariance stays put
-        changes = (axes[:, known] / np.sqrt(values[known])).T @ slopes
+    def of(cls, cov: Floats, slopes: Floats, spread: Floats, df_resid: float) -> Satterthwaite:
+        """From the derivatives of `cov` in parameters whose covariance is ``spread @ spread.T``."""
+        changes = spread.T @ slopes
         return cls(cov, changes.reshape(len(changes), *cov.shape), df_resid)
 
     def df(self, contrasts: Floats) -> Floats:

@@ -26,6 +26,16 @@ class Peak(NamedTuple):
     information: Floats
     slopes: Floats
 
+    def spread(self, first: int = 0) -> Floats:
+        """A root of the inverse information of the parameters from `first`, given the others.
+
+        A singular fit has directions in which nothing changes, and these are left out.
+        """
+        sizes = np.maximum(np.abs(self.solution.coef[first:]), 1)
+        values, axes = np.linalg.eigh(self.information[first:, first:] * sizes * sizes[:, None])
+        known = values > max(1e-9 * values[-1], 1e-4 / sizes.max() ** 2)
+        return np.asarray(sizes[:, None] * axes[:, known] / np.sqrt(values[known]))
+
 
 def find_peak(
     objective: Objective,

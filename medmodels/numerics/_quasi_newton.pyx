@@ -90,7 +90,7 @@ cdef class Climber:
             elif self.leave_saddle():
                 moved = age = self.measure()
             else:
-                status = Status.CONVERGED if decrement < ROUNDING else Status.BLOCKED
+                status = Status.CONVERGED if decrement < ROUNDING + self.slack() else Status.BLOCKED
                 break
         if not np.array_equal(self.trial, self.here):
             self.objective.evaluate(self.here)
@@ -100,6 +100,17 @@ cdef class Climber:
         cdef double[:, ::1] information = self.guess(np.asarray(self.here))
         self.curvature[:] = information
         return INFINITY
+
+    cdef double largest(self) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double size = 1
+        for j in range(self.p):
+            size = max(size, fabs(self.here[j]))
+        return size
+
+    cdef double slack(self) noexcept nogil:
+        """The value's rounding error, which grows with the square of a ratio of variances."""
+        return (1e-13 + 1e-16 * self.largest() ** 2) * (fabs(self.value) + 1e3) + self.objective.noise
 
     cdef int accept(self) except -1:
         self.here[:], self.gradient[:] = self.trial, self.objective._gradient
@@ -119,7 +130,7 @@ cdef class Climber:
         cdef double[:, ::1] information = self.objective._information
         for j in range(self.p):
             self.change[:] = 0
-            self.change[j], h = 1, 2e-6 * max(fabs(self.here[j]), 1.0)
+            self.change[j], h = 1, min(max(2e-6, 5e-8 * self.largest()), 0.01) * max(fabs(self.here[j]), 1.0)
             if not self.evaluate_at(h, self.change):
                 h = -h
                 self.evaluate_at(h, self.change)
@@ -143,13 +154,21 @@ cdef class Climber:
         """Make the curvature positive, set the Newton step, and return its decrement."""
         cdef Py_ssize_t j, k
         cdef double size, floor
+        for j in range(self.p):  # a large parameter has a small curvature, and is not flat for that
+            self.bent[j] = max(fabs(self.here[j]), 1.0)
+        for j in range(self.p):
+            for k in range(self.p):
+                self.curvature[j, k] *= self.bent[j] * self.bent[k]
         self.decompose(self.curvature)
-        floor = 1e-9 * max(fabs(self.values[0]), fabs(self.values[self.p - 1])) + 1e-12
+        floor = 1e-10 * max(fabs(self.values[0]), fabs(self.values[self.p - 1])) + 1e-12
         self.step[:] = 0
         self.curvature[:, :] = 0
         for j in range(self.p):
             size = max(fabs(self.values[j]), floor)
-            add_scaled(&self.step[0], dot(self.axes[j], self.gradient) / size, &self.axes[j, 0], self.p)
+            for k in range(self.p):
+                self.change[k] = self.axes[j, k] * self.bent[k]
+                self.axes[j, k] /= self.bent[k]
+            add_scaled(&self.step[0], dot(self.change, self.gradient) / size, &self.change[0], self.p)
             for k in range(self.p):
                 add_scaled(&self.curvature[k, 0], size * self.axes[j, k], &self.axes[j, 0], self.p)
         return dot(self.step, self.gradient)
@@ -157,7 +176,7 @@ cdef class Climber:
     cdef bint advance(self, double decrement) except -1:
         """Move along the step, no further than the parameters are large, and halve until it gains."""
         cdef double reach = sqrt((1 + dot(self.here, self.here)) / dot(self.step, self.step))
-        cdef double length = min(1.0, reach / 2), gain, slack = 1e-13 * (fabs(self.value) + 1e3)
+        cdef double length = min(1.0, reach / 2), gain, slack = self.slack()
         for _ in range(30):
             if self.evaluate_at(length, self.step):
                 gain = self.objective.value - self.value
@@ -196,7 +215,7 @@ cdef class Climber:
         while self.values[0] * length * length < -1e-8:
             for sign in (1, -1):
                 if self.evaluate_at(sign * length, self.axes[0]):
-                    if self.objective.value > self.value + 1e-9:
+                    if self.objective.value > self.value + 1e-9 + self.slack():
                         self.accept()
                         return True
             length /= 3

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaln, gammaln, xlogy
+from scipy.special import betaln, digamma, gammaln, xlogy
 
 from medmodels.errors import DataError
 from medmodels.numerics._families import Variance
@@ -54,6 +54,14 @@ def log_likelihood(
         saturated = _saturated_quasi(family, y) - np.log(y + family.theta)
         saturated -= betaln(family.theta, y + 1)
     return float((total * saturated).sum()) - deviance / 2
+
+
+def gamma_scale(mean_deviance: float) -> float:
+    """The maximum likelihood scale, 1 / k, where 2 (log k - digamma k) is the mean deviance."""
+    scale = mean_deviance
+    for _ in range(60):  # the left side is between 1 and 2 times the scale, so this contracts
+        scale *= mean_deviance / (2 * (-np.log(scale) - digamma(1 / scale)))
+    return float(scale)
 
 
 def draw(

@@ -27,6 +27,8 @@ class Comparable(NamedTuple):
         For an F test, where the scale is estimated by moments; else the scale is 0.
     is_robust
         Whether only the covariance can be trusted, and not the likelihood.
+    shortfall
+        What `llf` would gain if its scale were estimated by maximum likelihood.
     """
 
     kind: str
@@ -39,6 +41,9 @@ class Comparable(NamedTuple):
     is_robust: bool = False
     is_restricted: bool = False
     has_baseline: bool = False
+    has_theta: bool = False
+    nagq: int = 0
+    shortfall: float = 0.0
 
 
 def check_same_data(frames: Sequence[Frame], responses: Sequence[Sequence[Floats]]) -> None:

@@ -51,7 +51,8 @@ class MeanResults(Results):
         fixed = resolve_family(options.get("family", self.family), None).theta
         kind = f"{self.family}, theta {fixed}" if fixed else str(self.family)
         kind = kind if fixed else kind.replace("negative binomial", "poisson")
-        return Comparable(kind, (outcome.y, outcome.weights), self._estimate.basis.rank, self.nobs)
+        response, rank = (outcome.y, outcome.weights), self._estimate.basis.rank
+        return Comparable(kind, response, rank, self.nobs, has_theta=bool(self.family.theta))
 
     def _setup(self) -> Facts:
         facts, outcome = {"Family": str(self.family)}, self._response.outcome
