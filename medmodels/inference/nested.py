@@ -123,7 +123,7 @@ def _added_directions(small: Results, large: Results) -> Floats:
         raise DataError(
             f"{small.formula} is not nested in {large.formula}. Compare such fits by AIC or QIC."
         )
-    if inner.random and _within(*_covariance_patterns(outer, inner), False) is None:
+    if inner.random and not _covariance_is_nested(inner, outer):
         raise DataError(
             f"{large.formula} lacks the random effects, or the correlations, of {small.formula}. "
             "Compare such fits by AIC."
@@ -136,9 +136,9 @@ def _added_directions(small: Results, large: Results) -> Floats:
     return added
 
 
-def _covariance_patterns(*frames: Frame) -> list[Floats]:
-    """For a sample of pairs of rows, what each variance parameter adds to the pair's covariance."""
-    rng, pairs = np.random.default_rng(0), []
+def _covariance_is_nested(inner: Frame, outer: Frame) -> bool:
+    """Judged by what each variance parameter adds to the covariance of sampled pairs of rows."""
+    frames, rng, pairs = (outer, inner), np.random.default_rng(0), []
     for term in (term for frame in frames for term in frame.random):
         shuffled = rng.permutation(len(term.x))
         rows = shuffled[term.groups.factor.codes[shuffled].argsort(kind="stable")]
@@ -156,7 +156,7 @@ def _covariance_patterns(*frames: Frame) -> list[Floats]:
             together = (term.groups.factor.codes[a] == term.groups.factor.codes[b])[:, None]
             columns.append(together * (z[a][:, j] * z[b][:, k] + z[a][:, k] * z[b][:, j]))
         patterns.append(np.hstack(columns))
-    return patterns
+    return _within(patterns[0], patterns[1], plus_constant=False) is not None
 
 
 def _same_design(first: Frame, second: Frame) -> bool:

@@ -1,8 +1,8 @@
 """Laplace's approximation, for any structure of random effects.
 
-With V = Z L, eta = fixed + V u, and u at the mode of l(eta) - u'u / 2,
+With V = Z L, eta = fixed + V u, and u at the mode of m(eta) - u'u / 2,
 
-    loglik = l(eta) - u'u / 2 - log|V' W V + I| / 2,
+    loglik = m(eta) - u'u / 2 - log|V' W V + I| / 2,
 
 where W is the observed information of the rows. The parameters move W through the mode, and one
 more solve, for the adjoint a, accounts for that in the gradient.
@@ -128,7 +128,9 @@ cdef class Laplace(MarginalLikelihood):
                     self.trial[:] = self.u
                     add_scaled(&self.trial[0], length, &self.step[0], n)
                     trial = self.penalised(self.trial)
-                    if trial >= value - self.noise or (is_near and isfinite(trial)) or length < 1e-9:
+                    if trial >= value - self.noise or (is_near and isfinite(trial)):
+                        break
+                    if length < 1e-9:
                         break
                     length /= 2
                 self.u[:], value = self.trial, trial
@@ -136,8 +138,8 @@ cdef class Laplace(MarginalLikelihood):
 
     cdef double differentiate(self) except? -1:
         """Also returns what the last, untaken step to the mode would add to the likelihood."""
-        cdef Py_ssize_t f, i, j, l, at, n = self.eta.shape[0]
-        cdef double w, total, remainder = 0
+        cdef Py_ssize_t f, i, j, m, at, n = self.eta.shape[0]
+        cdef double w, rise, total, remainder = 0
         cdef double[::1] adjoint = self.trial
         cdef Part part
         cdef Terms t
@@ -148,7 +150,8 @@ cdef class Laplace(MarginalLikelihood):
             system.add_leverages(self.v, &self.leverage[0])
             for i in range(n):
                 w, t = self.precision * self.weights[i], Terms(0, 0, 0, self.rise[i])
-                self.pull[i] = -rise_at(self.model, w, self.y[i], self.eta[i], t) * self.leverage[i] / 2
+                rise = rise_at(self.model, w, self.y[i], self.eta[i], t)
+                self.pull[i] = -rise * self.leverage[i] / 2
             adjoint[:] = 0
             self.add_transposed(adjoint, self.pull)
             for j in range(adjoint.shape[0]):
@@ -167,18 +170,20 @@ cdef class Laplace(MarginalLikelihood):
             for f in range(system.n_factors):
                 part = system.parts[f]
                 for j in range(part.size):
-                    for l in range(j + 1):
+                    for m in range(j + 1):
                         total = 0
                         for i in range(n):
-                            at = part.first_column + part.codes[i] * part.size + l
+                            at = part.first_column + part.codes[i] * part.size + m
                             total += part.z[i * part.size + j] * (
                                 self.pull[i] * self.u[at] + self.score[i] * adjoint[at]
                             )
-                        self.slopes[part.first_root + j * part.size + l] += total
+                        self.slopes[part.first_root + j * part.size + m] += total
             self.shape_slope = 0
             for i in range(n if self.has_shape else 0):
                 w = self.precision * self.weights[i]
                 t = terms_at(self.model, w, self.y[i], self.eta[i])
                 t = shape_slopes(self.model, w, self.y[i], self.eta[i], t)
-                self.shape_slope += t.value - t.weight * self.leverage[i] / 2 + t.score * self.moved[i]
+                self.shape_slope += (
+                    t.value - t.weight * self.leverage[i] / 2 + t.score * self.moved[i]
+                )
         return remainder

@@ -24,7 +24,8 @@ cdef class MarginalLikelihood(Objective):
 
     def __init__(self, family, x, outcome, structure, saturated):
         n, p = x.shape
-        self.places, self.saturated, self.has_shape = structure.places, saturated, saturated is not None
+        self.places, self.saturated = structure.places, saturated
+        self.has_shape = saturated is not None
         Objective.__init__(self, p + len(structure.places) + self.has_shape, is_hessian=True)
         self.model, self.precision = model_of(family), 1
         self.x, self.y, self.weights, self.offset = x, outcome.y, outcome.weights, outcome.offset

@@ -130,7 +130,8 @@ cdef class Quadrature(MarginalLikelihood):
 
     cdef inline Terms row_terms(self, Group* g, Py_ssize_t i, const double* u) noexcept nogil:
         cdef double eta = self.fixed[g.row + i] + dot(g.v + i * g.q, u, g.q)
-        return terms_at(self.model, self.precision * self.weights[g.row + i], self.y[g.row + i], eta)
+        cdef double weight = self.precision * self.weights[g.row + i]
+        return terms_at(self.model, weight, self.y[g.row + i], eta)
 
     cdef inline Terms row_shape_slopes(
         self, Group* g, Py_ssize_t i, const double* u, Terms t
@@ -162,14 +163,14 @@ cdef class Quadrature(MarginalLikelihood):
 
     cdef double find_mode(self, Group* g) noexcept nogil:
         """Return g at the mode, and leave the terms and C there."""
-        cdef Py_ssize_t i, j, l, q = g.q
+        cdef Py_ssize_t i, j, m, q = g.q
         cdef double value, trial, length
         cdef bint is_concave, is_near
         for i in range(g.n):
             for j in range(q):
                 g.v[i * q + j] = 0
-                for l in range(j, q):
-                    g.v[i * q + j] += self.z[g.row + i, l] * self.roots[l * q + j]
+                for m in range(j, q):
+                    g.v[i * q + j] += self.z[g.row + i, m] * self.roots[m * q + j]
         value = self.penalised(g, g.mode)
         for _ in range(MAX_STEPS):
             is_concave = self.curve(g, False)
@@ -238,23 +239,23 @@ cdef class Quadrature(MarginalLikelihood):
         return result + log(total)
 
     cdef void differentiate(self, Group* g, double* slopes) noexcept nogil:
-        cdef Py_ssize_t i, j, k, l, row, q = g.q
+        cdef Py_ssize_t i, j, k, m, row, q = g.q
         cdef double entry, eta, moved, through_mode
         cdef double* c = g.inverse
         cdef double* v
         cdef Terms t
-        # dC = -C upper(C' dH C), with the diagonal halved, so spread = C (I + sym(C' outer)) C' / 2.
+        # dC = -C upper(C' dH C), its diagonal halved, so spread = C (I + sym(C' outer)) C' / 2.
         memset(g.spread, 0, q * q * sizeof(double))
         for j in range(q):
             for k in range(j, q):
                 entry = j == k
-                for l in range(j + 1):
-                    entry += c[l * q + j] * g.outer[l * q + k]
+                for m in range(j + 1):
+                    entry += c[m * q + j] * g.outer[m * q + k]
                 entry /= 4 if j == k else 2
                 for i in range(q):
-                    for l in range(q):
-                        g.spread[i * q + l] += entry * (
-                            c[i * q + j] * c[l * q + k] + c[i * q + k] * c[l * q + j]
+                    for m in range(q):
+                        g.spread[i * q + m] += entry * (
+                            c[i * q + j] * c[m * q + k] + c[i * q + k] * c[m * q + j]
                         )
         for i in range(g.n):  # `scores` takes each row's v' spread v, and `slope` the adjoint
             row, v = g.row + i, g.v + i * q
@@ -272,11 +273,11 @@ cdef class Quadrature(MarginalLikelihood):
             moved = dot(v, g.slope, q)
             through_mode = self.pull[row] - t.weight * moved
             self.pull[row] = g.means[i * (q + 1) + q] + through_mode
-            for l in range(q):
-                entry = g.means[i * (q + 1) + l] + through_mode * g.mode[l] + t.score * g.slope[l]
-                entry -= 2 * t.weight * dot(g.spread + l * q, v, q)
-                for j in range(l, q):
-                    slopes[j * q + l] += self.z[row, j] * entry
+            for m in range(q):
+                entry = g.means[i * (q + 1) + m] + through_mode * g.mode[m] + t.score * g.slope[m]
+                entry -= 2 * t.weight * dot(g.spread + m * q, v, q)
+                for j in range(m, q):
+                    slopes[j * q + m] += self.z[row, j] * entry
             if self.has_shape:
                 t = self.row_shape_slopes(g, i, g.mode, t)
                 g.shape_slope += t.score * moved - t.weight * g.scores[i]

@@ -72,7 +72,8 @@ class LinearProblem:
 
     @property
     def y(self) -> Floats:
-        return self.columns @ np.append(self.rough, self.unit)
+        response: Floats = self.columns @ np.append(self.rough, self.unit)
+        return response
 
     def likelihood(self, reml: bool, with_scale: bool = False) -> LinearLikelihood:
         system = self.structure.system(self.columns)
@@ -97,7 +98,7 @@ class LinearProblem:
     def _information(self, likelihood: LinearLikelihood, theta: Floats) -> Floats:
         """The expected information, as if the groups of all factors were independent.
 
-        A change dL of a root changes the effects' variance by the share S = L^-1 dL + its transpose.
+        A change dL of a root changes the effects' variance by the share S = L^-1 dL + (L^-1 dL)'.
         With K = I - Q for a group, that has the information tr(K S K S) / 2, less what the residual
         variance takes up.
         """

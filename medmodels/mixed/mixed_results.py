@@ -399,8 +399,9 @@ class MixedResults(MeanResults):
             if (given := rows.groups[factor.terms[0]]) is not known:
                 labels = given.with_levels(known.levels)
             if (new := labels.codes < 0).any():
+                unseen = replace(given, codes=given.codes[new]).without_empty().labels
                 raise DataError(
-                    f"The fit has no {factor.groups.name} {listing(replace(given, codes=given.codes[new]).without_empty().labels)}. "
+                    f"The fit has no {factor.groups.name} {listing(unseen)}. "
                     "For new groups, use effects='zero' or effects='population'."
                 )
             eta += np.vecdot(

@@ -43,7 +43,9 @@ cdef class BlockedSystem:
     ) noexcept nogil
 
     cdef double factorize(self, const double[::1] roots) except? -1
-    cdef double eliminate(self, Py_ssize_t first, Py_ssize_t last, Py_ssize_t chunk, int q) noexcept nogil
+    cdef double eliminate(
+        self, Py_ssize_t first, Py_ssize_t last, Py_ssize_t chunk, int q
+    ) noexcept nogil
     cdef void transform(self, Node* node, int q) noexcept nogil
     cdef double* locate(self, int* columns, int a, int width, int** places) noexcept nogil
     cdef void scatter(self, Node* node, double* before, int q) noexcept nogil
@@ -52,6 +54,8 @@ cdef class BlockedSystem:
 
     cdef int invert(self, const double[::1] emphasis, double[::1] gradient) except -1
     cdef int invert_tail(self) except -1
-    cdef void invert_nodes(self, Py_ssize_t first, Py_ssize_t last, Py_ssize_t chunk, int q) noexcept nogil
+    cdef void invert_nodes(
+        self, Py_ssize_t first, Py_ssize_t last, Py_ssize_t chunk, int q
+    ) noexcept nogil
     cdef void gather(self, Node* node, double* product, int q) noexcept nogil
     cdef void differentiate(self, Node* node, double* totals, int q) noexcept nogil

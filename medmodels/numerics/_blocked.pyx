@@ -98,7 +98,7 @@ cdef class BlockedSystem:
     cdef int find_neighbours(self) except -1:
         """List for each node the columns that share a row with it, and lay out the stores."""
         cdef Py_ssize_t f, h, g, j, c, level, used = 0, k = self.n_factors, room = self.tail_size
-        cdef Py_ssize_t n_nodes = self.parts[k].first_node + 1
+        cdef Py_ssize_t last, n_nodes = self.parts[k].first_node + 1
         cdef Node* node
         cdef Part* other
         for f in range(self.n_sparse):
@@ -111,14 +111,16 @@ cdef class BlockedSystem:
         self.nodes = <Node*> self.allocate(n_nodes * sizeof(Node))
 
         for f in range(k + 1):
-            for g in range(self.parts[f].first_node, self.parts[f + 1].first_node if f < k else n_nodes):
+            last = self.parts[f + 1].first_node if f < k else n_nodes
+            for g in range(self.parts[f].first_node, last):
                 node = self.nodes + g
                 node.size, node.factor = self.parts[f].size, f
                 c = self.parts[f].first_column + (g - self.parts[f].first_node) * node.size
                 if f >= self.n_sparse:
                     c -= self.n_columns - self.tail_size
                     node.start = self.tail_start + c * (self.tail_size + 1)
-                    node.stride, node.first, node.width = self.tail_size, used + c, self.tail_size - c
+                    node.first, node.stride = used + c, self.tail_size
+                    node.width = self.tail_size - c
                     continue
                 node.first = used
                 for j in range(node.size):
@@ -156,12 +158,13 @@ cdef class BlockedSystem:
         """Set A. The weights may be negative if there are no dense columns."""
         cdef Py_ssize_t j, start = self.nodes[self.parts[self.n_factors].first_node].start
         cdef double[:, ::1] gram
+        cdef double* w = data_of(weights)
         self.weights = weights
         memset(data_of(self.products), 0, self.products.shape[0] * sizeof(double))
         run_chunks(self._assemble_chunk, self.n_chunks)
         with nogil:
-            self.visit_nodes(self.parts, self.parts[1].first_node, self.n_sparse_nodes, data_of(weights), True)
-            self.visit_tail(self.parts, data_of(weights), True)
+            self.visit_nodes(self.parts, self.parts[1].first_node, self.n_sparse_nodes, w, True)
+            self.visit_tail(self.parts, w, True)
         if self.n_dense:
             gram = cross_product(self.dense, weights.base)
             for j in range(self.n_dense):
@@ -169,8 +172,9 @@ cdef class BlockedSystem:
         return 0
 
     def _assemble_chunk(self, Py_ssize_t chunk):
+        cdef Py_ssize_t first = self.bound(chunk), last = self.bound(chunk + 1)
         with nogil:
-            self.visit_nodes(self.parts, self.bound(chunk), self.bound(chunk + 1), data_of(self.weights), True)
+            self.visit_nodes(self.parts, first, last, data_of(self.weights), True)
 
     cdef void add_leverages(self, Part* parts, double* out) noexcept nogil:
         """Add z' Q z for each row z of `parts`, after `invert` and with no dense columns."""
@@ -195,17 +199,20 @@ cdef class BlockedSystem:
 
     cdef inline void visit_tail(self, Part* parts, double* values, bint adding) noexcept nogil:
         cdef Py_ssize_t f, i
+        cdef Node* nodes
         for f in range(self.n_sparse, self.n_factors):
+            nodes = self.nodes + parts[f].first_node
             for i in range(self.n_rows):
-                self.visit_row(parts, self.nodes + parts[f].first_node + parts[f].codes[i], i, values + i, adding)
+                self.visit_row(parts, nodes + parts[f].codes[i], i, values + i, adding)
 
     cdef inline void visit_row(
         self, Part* parts, Node* node, Py_ssize_t i, double* value, bint adding
     ) noexcept nogil:
-        """If `adding`, add the row's share to a node of A. If not, add the node's share of z' Q z."""
+        """Add the row's share to a node of A if `adding`, or else the node's share of z' Q z."""
         cdef Py_ssize_t h, a, size, place = 0, f = node.factor
         cdef const double* own = parts[f].z + i * node.size
         cdef const double* theirs
+        cdef double* row
         cdef double* panel = (&self.products[0] if adding else &self.store[0]) + node.start
         for h in range(f, self.n_factors + (self.n_dense > 0)):
             size = parts[h].size
@@ -214,15 +221,19 @@ cdef class BlockedSystem:
                 place = node.width - size
             elif h > f:
                 place = parts[h].first_node + parts[h].codes[i]
-                place = self.marks[place] if f < self.n_sparse else self.nodes[place].first - node.first
+                if f < self.n_sparse:
+                    place = self.marks[place]
+                else:
+                    place = self.nodes[place].first - node.first
             if adding and node.size == 1 and size == 1:
                 panel[place] += value[0] * own[0] * theirs[0]
                 continue
             for a in range(node.size):
+                row = panel + a * node.stride + place
                 if adding:
-                    add_scaled(panel + a * node.stride + place, value[0] * own[a], theirs, size)
+                    add_scaled(row, value[0] * own[a], theirs, size)
                 else:
-                    value[0] += (1 + (h > f)) * own[a] * dot(panel + a * node.stride + place, theirs, size)
+                    value[0] += (1 + (h > f)) * own[a] * dot(row, theirs, size)
 
     # The factorisation
 
@@ -249,7 +260,9 @@ cdef class BlockedSystem:
                 if chunk:
                     add_scaled(tail, 1, tail + chunk * (m * m + PAD), m * m)
             for j in range(1, self.n_sparse):
-                total += self.eliminate(self.parts[j].first_node, self.parts[j + 1].first_node, 0, self.parts[j].size)
+                total += self.eliminate(
+                    self.parts[j].first_node, self.parts[j + 1].first_node, 0, self.parts[j].size
+                )
             if m:
                 dpotrf("L", &m, tail, &m, &failed)
             for j in range(m - self.n_dense):
@@ -277,20 +290,23 @@ cdef class BlockedSystem:
         cdef int rows, width, m = self.tail_size
         cdef double* before = row_of(self.scratch, chunk)
         cdef double* tail = &self.store[self.tail_start + chunk * (m * m + PAD)]
+        cdef double* panel
         cdef double total = 0, one = 1, minus = -1
         while first < last:
             rows, width = 0, self.nodes[first].width
             for g in range(first, min(first + batch, last)):
                 if g < self.parts[1].first_node:
                     self.transform(self.nodes + g, q)
-                total += log(sweep(&self.store[self.nodes[g].start], before + rows * width, q, width))
+                panel = &self.store[self.nodes[g].start]
+                total += log(sweep(panel, before + rows * width, q, width))
                 rows += q
             if self.n_factors > 1:
                 self.scatter(self.nodes + first, before, q)
             elif m:
+                panel = &self.store[self.nodes[first].start]
                 dgemm(
-                    "N", "T", &m, &m, &rows, &minus, &self.store[self.nodes[first].start + q], &width,
-                    before + q, &width, &one, tail, &m,
+                    "N", "T", &m, &m, &rows, &minus, panel + q, &width, before + q, &width, &one,
+                    tail, &m,
                 )
             first += batch
         return total
@@ -363,7 +379,8 @@ cdef class BlockedSystem:
                 for a in range(node.size, node.width):
                     b[columns[a]] -= panel[k * node.width + a] * b[columns[k]]
         if m:
-            dpotrs("L", &m, &one, &self.store[self.tail_start], &m, b + self.n_columns - m, &m, &failed)
+            panel = &self.store[self.tail_start]
+            dpotrs("L", &m, &one, panel, &m, b + self.n_columns - m, &m, &failed)
         for g in range(self.n_sparse_nodes - 1, -1, -1):
             node = self.nodes + g
             columns, panel = &self.columns[node.first], &self.store[node.start]
@@ -396,7 +413,9 @@ cdef class BlockedSystem:
                 if self.nodes[g].factor < self.n_factors:
                     self.differentiate(self.nodes + g, row_of(self.totals, 0), self.nodes[g].size)
             for j in range(self.n_sparse - 1, 0, -1):
-                self.invert_nodes(self.parts[j].first_node, self.parts[j + 1].first_node, 0, self.parts[j].size)
+                self.invert_nodes(
+                    self.parts[j].first_node, self.parts[j + 1].first_node, 0, self.parts[j].size
+                )
         run_chunks(self._invert_chunk, self.n_chunks)
         gradient[:] = 0
         for chunk in range(self.n_chunks):
@@ -440,6 +459,7 @@ cdef class BlockedSystem:
         cdef Py_ssize_t g, batch = BATCH if self.n_factors == 1 else 1
         cdef int rows, width, m = self.tail_size
         cdef double* product = row_of(self.scratch, chunk)
+        cdef double* panel
         cdef double one = 1, zero = 0
         while first < last:
             rows, width = q * min(batch, last - first), self.nodes[first].width
@@ -451,7 +471,8 @@ cdef class BlockedSystem:
                     &self.store[self.nodes[first].start + q], &width, &zero, product + q, &width,
                 )
             for g in range(first, min(first + batch, last)):
-                unsweep(&self.store[self.nodes[g].start], product + (g - first) * q * width, q, width)
+                panel = &self.store[self.nodes[g].start]
+                unsweep(panel, product + (g - first) * q * width, q, width)
                 self.differentiate(self.nodes + g, row_of(self.totals, chunk), q)
             first += batch
 
@@ -476,7 +497,8 @@ cdef class BlockedSystem:
 
     cdef inline void differentiate(self, Node* node, double* totals, int q) noexcept nogil:
         """Add a node's share of the diagonal blocks of A L Q, without ever inverting L."""
-        cdef Py_ssize_t a, k, b = q, stride = node.stride, effects = node.width - self.n_dense
+        cdef Py_ssize_t a, k, at, size, b = q
+        cdef Py_ssize_t stride = node.stride, effects = node.width - self.n_dense
         cdef const double* source = &self.products[node.start]
         cdef const double* inverse = &self.store[node.start]
         cdef Part* own = self.parts + node.factor
@@ -486,13 +508,16 @@ cdef class BlockedSystem:
         add_slopes(slopes, source, root, inverse, q, q, stride, 1)
         for a in range(q):
             for k in range(a + 1):
-                slopes[a * q + k] += dot(source + a * stride + effects, inverse + k * stride + effects, self.n_dense)
+                slopes[a * q + k] += dot(
+                    source + a * stride + effects, inverse + k * stride + effects, self.n_dense
+                )
         while b < effects:  # a block off the diagonal also stands for its transpose
             while self.columns[node.first + b] >= other[1].first_column:
                 other += 1
-            add_slopes(slopes, source + b, &self.roots[other.first_root], inverse + b, q, other.size, stride, 1)
-            add_slopes(totals + other.first_root, source + b, root, inverse + b, other.size, q, 1, stride)
-            b += other.size
+            at, size = other.first_root, other.size
+            add_slopes(slopes, source + b, &self.roots[at], inverse + b, q, size, stride, 1)
+            add_slopes(totals + at, source + b, root, inverse + b, size, q, 1, stride)
+            b += size
 
     def inverse_at(self, roots, weights, emphasis):
         """Q's diagonal blocks and its border. Without `weights`, A stays as it is."""
@@ -511,7 +536,10 @@ cdef class BlockedSystem:
         cdef Node* node
         cdef double* panel
         cdef double[:, :, ::1] out
-        cdef double share = 1 / self.store[self.tail_start + self.tail_size * self.tail_size - 1] if without_last else 0
+        cdef double* last
+        cdef double share = 0
+        if without_last:
+            share = 1 / self.store[self.tail_start + self.tail_size * self.tail_size - 1]
         blocks = []
         for f in range(self.n_factors):
             n = self.parts[f + 1].first_node - self.parts[f].first_node
@@ -521,10 +549,11 @@ cdef class BlockedSystem:
             for g in range(out.shape[0]):
                 node = self.nodes + self.parts[f].first_node + g * step
                 panel = &self.store[node.start]
+                last = panel + node.width - 1
                 for k in range(node.size):
                     for j in range(node.size):
                         out[g, k, j] = panel[k * node.stride + j] - share * (
-                            panel[k * node.stride + node.width - 1] * panel[j * node.stride + node.width - 1]
+                            last[k * node.stride] * last[j * node.stride]
                         )
         return blocks
 

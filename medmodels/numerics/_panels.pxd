@@ -8,14 +8,14 @@ from medmodels.numerics._linalg cimport add_scaled, dot, set_scaled
 
 cdef inline void times_root(double* row, const double* root, Py_ssize_t q) noexcept nogil:
     """row = row root."""
-    cdef Py_ssize_t j, l
+    cdef Py_ssize_t j, m
     if q == 1:
         row[0] *= root[0]
         return
     for j in range(q):
         row[j] *= root[j * q + j]
-        for l in range(j + 1, q):
-            row[j] += row[l] * root[l * q + j]
+        for m in range(j + 1, q):
+            row[j] += row[m] * root[m * q + j]
 
 
 cdef inline void add_slopes(
@@ -23,7 +23,7 @@ cdef inline void add_slopes(
     Py_ssize_t size, Py_ssize_t down, Py_ssize_t across,
 ) noexcept nogil:
     """Add the lower triangle of A root B', for A and B of q by size with the given strides."""
-    cdef Py_ssize_t i, j, k, l
+    cdef Py_ssize_t i, j, k, m
     cdef double total
     if q == 1 and size == 1:
         slopes[0] += a[0] * root[0] * b[0]
@@ -31,8 +31,8 @@ cdef inline void add_slopes(
     for i in range(q):
         for j in range(size):
             total = 0
-            for l in range(j, size):
-                total += a[i * down + l * across] * root[l * size + j]
+            for m in range(j, size):
+                total += a[i * down + m * across] * root[m * size + j]
             for k in range(i + 1):
                 slopes[i * q + k] += total * b[k * down + j * across]
 

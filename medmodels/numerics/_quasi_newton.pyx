@@ -13,7 +13,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from scipy.linalg.cython_lapack cimport dsyev
 
-from medmodels.numerics._linalg cimport add_scaled, set_scaled
+from medmodels.numerics._linalg cimport add_scaled, dot, set_scaled
 from medmodels.numerics._newton cimport Objective
 
 cdef enum:
@@ -25,12 +25,8 @@ cdef double TOLERANCE = 1e-11  # on the squared step in standard errors
 cdef double ROUNDING = 1e-5  # a squared step this small may be lost in the value's rounding
 
 
-cdef inline double dot(double[::1] a, double[::1] b) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef double total = 0
-    for j in range(a.shape[0]):
-        total += a[j] * b[j]
-    return total
+cdef inline double inner(double[::1] a, double[::1] b) noexcept nogil:
+    return dot(&a[0], &b[0], a.shape[0])
 
 
 cdef class Climber:
@@ -110,7 +106,8 @@ cdef class Climber:
 
     cdef double slack(self) noexcept nogil:
         """The value's rounding error, which grows with the square of a ratio of variances."""
-        return (1e-13 + 1e-16 * self.largest() ** 2) * (fabs(self.value) + 1e3) + self.objective.noise
+        cdef double relative = 1e-13 + 1e-16 * self.largest() ** 2
+        return relative * (fabs(self.value) + 1e3) + self.objective.noise
 
     cdef int accept(self) except -1:
         self.here[:], self.gradient[:] = self.trial, self.objective._gradient
@@ -130,7 +127,8 @@ cdef class Climber:
         cdef double[:, ::1] information = self.objective._information
         for j in range(self.p):
             self.change[:] = 0
-            self.change[j], h = 1, min(max(2e-6, 5e-8 * self.largest()), 0.01) * max(fabs(self.here[j]), 1.0)
+            self.change[j] = 1
+            h = min(max(2e-6, 5e-8 * self.largest()), 0.01) * max(fabs(self.here[j]), 1.0)
             if not self.evaluate_at(h, self.change):
                 h = -h
                 self.evaluate_at(h, self.change)
@@ -145,15 +143,15 @@ cdef class Climber:
         return 0
 
     cdef int decompose(self, double[:, ::1] matrix) noexcept nogil:
-        cdef int failed, room = self.work.shape[0]
+        cdef int failed, p = self.p, room = self.work.shape[0]
         self.axes[:] = matrix
-        dsyev("V", "L", &self.p, &self.axes[0, 0], &self.p, &self.values[0], &self.work[0], &room, &failed)
+        dsyev("V", "L", &p, &self.axes[0, 0], &p, &self.values[0], &self.work[0], &room, &failed)
         return failed
 
     cdef double plan(self) noexcept nogil:
         """Make the curvature positive, set the Newton step, and return its decrement."""
         cdef Py_ssize_t j, k
-        cdef double size, floor
+        cdef double size, floor, length
         for j in range(self.p):  # a large parameter has a small curvature, and is not flat for that
             self.bent[j] = max(fabs(self.here[j]), 1.0)
         for j in range(self.p):
@@ -168,22 +166,23 @@ cdef class Climber:
             for k in range(self.p):
                 self.change[k] = self.axes[j, k] * self.bent[k]
                 self.axes[j, k] /= self.bent[k]
-            add_scaled(&self.step[0], dot(self.change, self.gradient) / size, &self.change[0], self.p)
+            length = inner(self.change, self.gradient) / size
+            add_scaled(&self.step[0], length, &self.change[0], self.p)
             for k in range(self.p):
                 add_scaled(&self.curvature[k, 0], size * self.axes[j, k], &self.axes[j, 0], self.p)
-        return dot(self.step, self.gradient)
+        return inner(self.step, self.gradient)
 
     cdef bint advance(self, double decrement) except -1:
-        """Move along the step, no further than the parameters are large, and halve until it gains."""
-        cdef double reach = sqrt((1 + dot(self.here, self.here)) / dot(self.step, self.step))
+        """Take the step, no longer than the parameters are large, and halve it until it gains."""
+        cdef double reach = sqrt((1 + inner(self.here, self.here)) / inner(self.step, self.step))
         cdef double length = min(1.0, reach / 2), gain, slack = self.slack()
+        cdef bint is_flatter
         for _ in range(30):
             if self.evaluate_at(length, self.step):
                 gain = self.objective.value - self.value
                 # Where the value cannot show the gain, a flatter slope does.
-                if gain > 1e-4 * length * decrement + slack or (
-                    gain > -slack and fabs(dot(self.objective._gradient, self.step)) < 0.9 * decrement
-                ):
+                is_flatter = fabs(inner(self.objective._gradient, self.step)) < 0.9 * decrement
+                if gain > 1e-4 * length * decrement + slack or (gain > -slack and is_flatter):
                     set_scaled(&self.step[0], length, &self.step[0], self.p)
                     self.change[:] = self.gradient
                     add_scaled(&self.change[0], -1, &self.objective._gradient[0], self.p)
@@ -197,10 +196,10 @@ cdef class Climber:
     cdef bint update(self) noexcept nogil:
         """BFGS. It fails where the function is not concave along the step."""
         cdef Py_ssize_t j
-        cdef double seen = dot(self.change, self.step), expected
+        cdef double seen = inner(self.change, self.step), expected
         for j in range(self.p):
-            self.bent[j] = dot(self.curvature[j], self.step)
-        expected = dot(self.bent, self.step)
+            self.bent[j] = inner(self.curvature[j], self.step)
+        expected = inner(self.bent, self.step)
         if not seen > 0.01 * expected:
             return False
         for j in range(self.p):
