@@ -1,8 +1,8 @@
 """Laplace's approximation, for any structure of random effects.
 
-With V = Z L, eta = fixed + V u, and u at the mode of m(eta) - u'u / 2,
+With V = Z L, eta = fixed + V u, and u at the mode of l(eta) - u'u / 2,
 
-    loglik = m(eta) - u'u / 2 - log|V' W V + I| / 2,
+    loglik = l(eta) - u'u / 2 - log|V' W V + I| / 2,
 
 where W is the observed information of the rows. The parameters move W through the mode, and one
 more solve, for the adjoint a, accounts for that in the gradient.
