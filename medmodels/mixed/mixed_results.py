@@ -309,25 +309,11 @@ class MixedResults(MeanResults):
         """
         if not positive("n", n).is_integer():
             raise DataError(f"n must be a whole number, not {n}.")
-        rng, rows, components = (
-            np.random.default_rng(seed),
-            new_rows(self._frame, None),
-            self._components,
-        )
-        eta = np.tile(self._eta, (int(n), 1))
-        if choose("effects", effects, ("new", "conditional")) == "new":
-            eta[:] = self._fixed(rows)
-            for factor, loading in zip(
-                components.effects.factors, components.loadings, strict=True
-            ):
-                loaded = factor.columns(rows.random) @ loading * components.scale**0.5
-                for column in loaded.T:
-                    eta += (
-                        column
-                        * rng.normal(size=(int(n), len(factor.groups)))[
-                            :, factor.groups.factor.codes
-                        ]
-                    )
+        rng, rows = np.random.default_rng(seed), new_rows(self._frame, None)
+        is_new = choose("effects", effects, ("new", "conditional")) == "new"
+        eta = np.tile(self._fixed(rows) if is_new else self._eta, (int(n), 1))
+        if is_new:
+            self._add_new_effects(eta, rows, rng)
         mu = inverse_link(self.family, eta.ravel())[0].reshape(eta.shape)
         values = draw(
             self.family, mu, self.scale, self._response.precision, self._response.trials, rng
@@ -408,6 +394,14 @@ class MixedResults(MeanResults):
                 factor.columns(rows.random), effects[factor.first_copies][labels.codes]
             )
         return eta
+
+    def _add_new_effects(self, eta: Floats, rows: NewRows, rng: np.random.Generator) -> None:
+        components = self._components
+        for factor, loading in zip(components.effects.factors, components.loadings, strict=True):
+            loaded = factor.columns(rows.random) @ loading * components.scale**0.5
+            for column in loaded.T:
+                draws = rng.normal(size=(len(eta), len(factor.groups)))
+                eta += column * draws[:, factor.groups.factor.codes]
 
     def _average(self, eta: Floats, variance: Any) -> Floats:
         """The mean over a normal distribution of the linear predictor."""
