@@ -119,6 +119,15 @@ def test_linear_gradient(data, terms):
     assert_gradient(problem.likelihood(reml=False, with_scale=True), point)
 
 
+@pytest.mark.parametrize("raters", [94, 95, 142, 150])  # around the edges of the inverse's strips
+def test_linear_gradient_with_many_crossed_effects(raters):
+    rng = np.random.default_rng(raters)
+    x, y = rng.normal(size=(2, 3000))
+    rows = {"x": x, "y": y, "a": rng.integers(400, size=3000), "c": np.arange(3000) % raters}
+    problem = mm.lmer("y ~ x + I(x^2) + (1 | a) + (x | c)", rows)._problem
+    assert_gradient(problem.likelihood(reml=True), rng.normal(size=4))
+
+
 @pytest.mark.parametrize(
     ("terms", "nagq"), [("(x | a)", 1), ("(x + z | a)", 3), ("(x | a/b) + (z | c)", 1)]
 )

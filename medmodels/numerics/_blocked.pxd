@@ -2,9 +2,10 @@ cimport cython
 
 
 cdef struct Node:
-    Py_ssize_t start, stride  # of its rows in a store
+    Py_ssize_t start, source, stride  # of its rows in M's store and in A's
     Py_ssize_t first  # of its list of columns, which begins with its own
     int width, size, factor
+    int linked  # the leading columns that A's store holds, followed by X's; the rest are zero
 
 
 cdef struct Part:  # one factor, or X
@@ -30,6 +31,7 @@ cdef class BlockedSystem:
 
     cdef void* allocate(self, Py_ssize_t size) except NULL
     cdef int find_neighbours(self) except -1
+    cdef Py_ssize_t place_products(self) noexcept nogil
     cdef Py_ssize_t bound(self, Py_ssize_t chunk) noexcept nogil
 
     cdef int assemble(self, const double[::1] weights) except -1

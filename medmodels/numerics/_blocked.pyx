@@ -25,7 +25,7 @@ from medmodels.numerics.threads import count_chunks, run_chunks
 cimport cython
 from libc.math cimport NAN, log, sqrt
 from libc.stdlib cimport qsort
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 from scipy.linalg.cython_blas cimport dgemm
 from scipy.linalg.cython_lapack cimport dpotrf, dpotri, dpotrs
 
@@ -40,6 +40,11 @@ cdef enum:
 
 cdef int compare(const void* a, const void* b) noexcept nogil:
     return (<const int*> a)[0] - (<const int*> b)[0]
+
+
+cdef inline Py_ssize_t strip_start(Py_ssize_t strip, Py_ssize_t m) noexcept nogil:
+    """The room taken by the earlier strips of a triangle, each as wide as its first row."""
+    return strip * STRIP * (2 * m - (strip - 1) * STRIP) // 2
 
 
 @cython.final
@@ -81,9 +86,10 @@ cdef class BlockedSystem:
 
         tail = self.tail_size * self.tail_size
         self.n_chunks = count_chunks(4 * self.n_sparse_nodes, self.widest) if k == 1 else 1
-        self.products = np.empty(self.tail_start + tail)
+        self.products = np.empty(self.place_products())
         self.store = np.empty(self.tail_start + self.n_chunks * (tail + PAD))
-        self.spare = np.empty(tail if self.tail_size > 2 * STRIP else 0)
+        strips = (self.tail_size - 1) // STRIP + 1 if self.tail_size > 2 * STRIP else 0
+        self.spare = np.empty(strip_start(strips, self.tail_size))
         batch = min(self.n_sparse_nodes, <Py_ssize_t> BATCH) if k == 1 else 1
         self.scratch = np.empty((self.n_chunks, batch * self.largest * self.widest + PAD))
         self.maps = np.empty((1, self.widest), dtype=np.intc)
@@ -96,7 +102,7 @@ cdef class BlockedSystem:
         return &memory[0]
 
     cdef int find_neighbours(self) except -1:
-        """List for each node the columns that share a row with it, and lay out the stores."""
+        """List for each node the columns that share a row with it, and lay out M's store."""
         cdef Py_ssize_t f, h, g, j, c, level, used = 0, k = self.n_factors, room = self.tail_size
         cdef Py_ssize_t last, n_nodes = self.parts[k].first_node + 1
         cdef Node* node
@@ -148,6 +154,29 @@ cdef class BlockedSystem:
             self.columns[used + j] = self.n_columns - self.tail_size + j
         return 0
 
+    cdef Py_ssize_t place_products(self) noexcept nogil:
+        """Lay out A's store, and return its size.
+
+        It is like M's, but the groups of the tail's last factor share no rows with each other, so
+        their short rows lie side by side, after those of X.
+        """
+        cdef Py_ssize_t g, abreast, m = self.tail_size, k = self.n_factors
+        cdef Py_ssize_t first = self.parts[max(k - 1, self.n_sparse)].first_node
+        cdef Py_ssize_t last = self.parts[k].first_node
+        cdef Py_ssize_t at = self.tail_start + (m - self.nodes[first].width) * m
+        cdef Node* node
+        for g in range(first):
+            node = self.nodes + g
+            node.source, node.linked = node.start, node.width - self.n_dense
+        self.nodes[last].source, at = at, at + self.n_dense * m
+        for g in range(last - first):
+            node = self.nodes + first + g
+            node.linked, abreast = node.size, m // (node.size + self.n_dense)
+            if g % abreast == 0:
+                at += node.size * m
+            node.source = at - node.size * m + g % abreast * (node.size + self.n_dense)
+        return at
+
     cdef inline Py_ssize_t bound(self, Py_ssize_t chunk) noexcept nogil:
         """A chunk's first node. Chunks share out the first factor."""
         return chunk_start(chunk, self.n_chunks, self.parts[1].first_node)
@@ -156,7 +185,7 @@ cdef class BlockedSystem:
 
     cdef int assemble(self, const double[::1] weights) except -1:
         """Set A. The weights may be negative if there are no dense columns."""
-        cdef Py_ssize_t j, start = self.nodes[self.parts[self.n_factors].first_node].start
+        cdef Py_ssize_t j, at = self.nodes[self.parts[self.n_factors].first_node].source
         cdef double[:, ::1] gram
         cdef double* w = data_of(weights)
         self.weights = weights
@@ -168,7 +197,7 @@ cdef class BlockedSystem:
         if self.n_dense:
             gram = cross_product(self.dense, weights.base)
             for j in range(self.n_dense):
-                set_scaled(&self.products[start + j * self.tail_size], 1, &gram[j, 0], self.n_dense)
+                set_scaled(&self.products[at + j * self.tail_size], 1, &gram[j, 0], self.n_dense)
         return 0
 
     def _assemble_chunk(self, Py_ssize_t chunk):
@@ -213,12 +242,12 @@ cdef class BlockedSystem:
         cdef const double* own = parts[f].z + i * node.size
         cdef const double* theirs
         cdef double* row
-        cdef double* panel = (&self.products[0] if adding else &self.store[0]) + node.start
+        cdef double* panel = &self.products[node.source] if adding else &self.store[node.start]
         for h in range(f, self.n_factors + (self.n_dense > 0)):
             size = parts[h].size
             theirs = parts[h].z + i * size
             if h == self.n_factors:
-                place = node.width - size
+                place = node.linked
             elif h > f:
                 place = parts[h].first_node + parts[h].codes[i]
                 if f < self.n_sparse:
@@ -251,8 +280,8 @@ cdef class BlockedSystem:
             for g in range(self.parts[1].first_node, n_nodes):
                 self.transform(self.nodes + g, self.nodes[g].size)
             for j in range(self.n_dense):
-                g = self.nodes[n_nodes].start + j * m
-                set_scaled(&self.store[g], 1, &self.products[g], self.n_dense)
+                g = self.nodes[n_nodes].source + j * m
+                set_scaled(self.dense_factor() + j * m, 1, &self.products[g], self.n_dense)
         run_chunks(self._eliminate_chunk, self.n_chunks)
         with nogil:
             for chunk in range(self.n_chunks):
@@ -314,18 +343,23 @@ cdef class BlockedSystem:
     cdef inline void transform(self, Node* node, int q) noexcept nogil:
         """Write a node's rows of M."""
         cdef Py_ssize_t a, b = q, k, stride = node.stride
-        cdef const double* source = &self.products[node.start]
+        cdef Py_ssize_t held = node.linked + self.n_dense, gap = node.width - held
+        cdef const double* source = &self.products[node.source]
         cdef const double* root = &self.roots[self.parts[node.factor].first_root]
         cdef double* out = &self.store[node.start]
         cdef Part* other
         for k in range(q):
-            set_scaled(out + k * stride, root[k * q + k], source + k * stride, node.width)
+            set_scaled(out + k * stride, root[k * q + k], source + k * stride, held)
             for a in range(k + 1, q):
-                add_scaled(out + k * stride, root[a * q + k], source + a * stride, node.width)
+                add_scaled(out + k * stride, root[a * q + k], source + a * stride, held)
             times_root(out + k * stride, root, q)
             out[k * stride + k] += 1
+            if gap:
+                a = k * stride + node.linked
+                memmove(out + a + gap, out + a, self.n_dense * sizeof(double))
+                memset(out + a, 0, gap * sizeof(double))
         other = self.parts + node.factor
-        while b < node.width - self.n_dense:
+        while b < node.linked:
             while self.columns[node.first + b] >= other[1].first_column:
                 other += 1
             for k in range(q):
@@ -424,11 +458,15 @@ cdef class BlockedSystem:
 
     cdef int invert_tail(self) except -1:
         """A trailing block of the inverse needs only that of the factor, so strips stand alone."""
+        cdef Py_ssize_t j, strip, row, at
         cdef int failed, m = self.tail_size
         cdef double* tail = data_of(self.store) + self.tail_start
-        if m > 2 * STRIP:
+        if self.spare.shape[0]:
             run_chunks(self._invert_strip, (m - 1) // STRIP + 1)
-            memcpy(tail, &self.spare[0], self.spare.shape[0] * sizeof(double))
+            for j in range(m):
+                strip, row = j // STRIP, j % STRIP
+                at = strip_start(strip, m) + row * (m - strip * STRIP + 1)
+                memcpy(tail + j * (m + 1), &self.spare[at], (m - j) * sizeof(double))
         elif m:
             dpotri("L", &m, tail, &m, &failed)
         return 0
@@ -437,11 +475,12 @@ cdef class BlockedSystem:
         cdef Py_ssize_t j, corner = strip * STRIP * (self.tail_size + 1)
         cdef int failed, m = self.tail_size, rest = m - strip * STRIP, rows = min(rest, <int> STRIP)
         cdef double* factor = &self.store[self.tail_start + corner]
+        cdef double* out = &self.spare[strip_start(strip, m)]
         with nogil:
+            memset(out, 0, rows * rest * sizeof(double))
             for j in range(rows):
-                memset(&self.spare[corner + j * m], 0, rest * sizeof(double))
-                self.spare[corner + j * (m + 1)] = 1
-            dpotrs("L", &rest, &rows, factor, &m, &self.spare[corner], &m, &failed)
+                out[j * (rest + 1)] = 1
+            dpotrs("L", &rest, &rows, factor, &m, out, &rest, &failed)
 
     def _invert_chunk(self, Py_ssize_t chunk):
         cdef Py_ssize_t first = self.bound(chunk), last = self.bound(chunk + 1), q = self.parts.size
@@ -499,7 +538,7 @@ cdef class BlockedSystem:
         """Add a node's share of the diagonal blocks of A L Q, without ever inverting L."""
         cdef Py_ssize_t a, k, at, size, b = q
         cdef Py_ssize_t stride = node.stride, effects = node.width - self.n_dense
-        cdef const double* source = &self.products[node.start]
+        cdef const double* source = &self.products[node.source]
         cdef const double* inverse = &self.store[node.start]
         cdef Part* own = self.parts + node.factor
         cdef Part* other = own
@@ -509,9 +548,9 @@ cdef class BlockedSystem:
         for a in range(q):
             for k in range(a + 1):
                 slopes[a * q + k] += dot(
-                    source + a * stride + effects, inverse + k * stride + effects, self.n_dense
+                    source + a * stride + node.linked, inverse + k * stride + effects, self.n_dense
                 )
-        while b < effects:  # a block off the diagonal also stands for its transpose
+        while b < node.linked:  # a block off the diagonal also stands for its transpose
             while self.columns[node.first + b] >= other[1].first_column:
                 other += 1
             at, size = other.first_root, other.size
