@@ -28,7 +28,7 @@ cdef enum:
 
 
 cdef struct Group:
-    Py_ssize_t row, n, q
+    Py_ssize_t row, n
     double* mode
     double* v  # n by q
     Terms* terms  # at the mode
@@ -82,6 +82,7 @@ cdef class Quadrature(MarginalLikelihood):
     cdef const Py_ssize_t[::1] bounds, chunks
     cdef Py_ssize_t largest
     cdef double[:, ::1] totals
+    cdef double[:, ::1] tangents  # of each row's score at the last mode: its height at 0, its fall
 
     def __init__(self, family, x, outcome, structure, saturated, nodes, log_weights):
         MarginalLikelihood.__init__(self, family, x, outcome, structure, saturated)
@@ -89,7 +90,7 @@ cdef class Quadrature(MarginalLikelihood):
         self.z, self.nodes, self.log_weights = grouping.z, nodes, log_weights
         self.bounds = bounds = group_order(grouping.codes, grouping.n_levels)[1]
         self.chunks = split_groups(bounds, min(20 + len(nodes), len(x) // 200))
-        self.largest = np.diff(bounds).max()
+        self.largest, self.tangents = np.diff(bounds).max(), np.zeros((len(x), 2))
         self.totals = np.empty((self.chunks.shape[0] - 1, 18 + grouping.size**2))
 
     cdef double integrate(self) except? -1:
@@ -105,51 +106,58 @@ cdef class Quadrature(MarginalLikelihood):
         return value
 
     def _integrate_chunk(self, Py_ssize_t chunk):
-        cdef Py_ssize_t level, n = self.largest, q = self.z.shape[1]
+        cdef Py_ssize_t n = self.largest, q = self.z.shape[1]
         cdef double[::1] work = np.empty(n * (2 * q + 6) + 3 * q * (q + 1))
-        cdef double* totals = row_of(self.totals, chunk)
-        cdef double value
         cdef Group g
-        g.q, g.terms, g.v = q, <Terms*> &work[0], &work[4 * n]
+        g.terms, g.v = <Terms*> &work[0], &work[4 * n]
         g.means = g.v + n * q
         g.scores = g.means + n * (q + 1)
         g.inverse = g.scores + n
         g.spread, g.outer, g.slope = g.inverse + q * q, g.inverse + 2 * q * q, g.inverse + 3 * q * q
         g.step, g.trial = g.slope + q, g.slope + 2 * q
         with nogil:
-            for level in range(self.chunks[chunk], self.chunks[chunk + 1]):
-                g.row, g.n = self.bounds[level], self.bounds[level + 1] - self.bounds[level]
-                g.mode = &self.u[level * q]
-                value = self.find_mode(&g)
-                if not isfinite(value):
-                    totals[0] = NAN
-                    break
-                totals[0] += self.sum_nodes(&g, value)
-                self.differentiate(&g, totals + 2)
-                totals[1] += g.shape_slope
+            if q == 1:  # a size that the compiler knows lets it drop the inner loops
+                self.add_groups(&g, chunk, 1)
+            elif q == 2:
+                self.add_groups(&g, chunk, 2)
+            else:
+                self.add_groups(&g, chunk, q)
 
-    cdef inline Terms row_terms(self, Group* g, Py_ssize_t i, const double* u) noexcept nogil:
-        cdef double eta = self.fixed[g.row + i] + dot(g.v + i * g.q, u, g.q)
-        cdef double weight = self.precision * self.weights[g.row + i]
-        return terms_at(self.model, weight, self.y[g.row + i], eta)
+    cdef inline void add_groups(self, Group* g, Py_ssize_t chunk, int q) noexcept nogil:
+        cdef Py_ssize_t level
+        cdef double* totals = row_of(self.totals, chunk)
+        cdef double value
+        for level in range(self.chunks[chunk], self.chunks[chunk + 1]):
+            g.row, g.n = self.bounds[level], self.bounds[level + 1] - self.bounds[level]
+            g.mode = &self.u[level * q]
+            value = self.find_mode(g, q)
+            if not isfinite(value):
+                totals[0] = NAN
+                break
+            totals[0] += self.sum_nodes(g, value, q)
+            self.differentiate(g, totals + 2, q)
+            totals[1] += g.shape_slope
 
-    cdef inline Terms row_shape_slopes(
-        self, Group* g, Py_ssize_t i, const double* u, Terms t
-    ) noexcept nogil:
-        cdef double eta = self.fixed[g.row + i] + dot(g.v + i * g.q, u, g.q)
-        return shape_slopes(self.model, self.weights[g.row + i], self.y[g.row + i], eta, t)
+    cdef inline double predictor(self, Group* g, Py_ssize_t i, double* u, int q) noexcept nogil:
+        return self.fixed[g.row + i] + dot(g.v + i * q, u, q)
 
-    cdef inline double penalised(self, Group* g, const double* u) noexcept nogil:
+    cdef inline Terms row_terms(self, Py_ssize_t row, double eta) noexcept nogil:
+        return terms_at(self.model, self.precision * self.weights[row], self.y[row], eta)
+
+    cdef inline Terms row_shape_slopes(self, Py_ssize_t row, double eta, Terms t) noexcept nogil:
+        return shape_slopes(self.model, self.weights[row], self.y[row], eta, t)
+
+    cdef inline double penalised(self, Group* g, double* u, int q) noexcept nogil:
         cdef Py_ssize_t i
-        cdef double value = -dot(u, u, g.q) / 2
+        cdef double value = -dot(u, u, q) / 2
         for i in range(g.n):
-            g.terms[i] = self.row_terms(g, i, u)
+            g.terms[i] = self.row_terms(g.row + i, self.predictor(g, i, u, q))
             value += g.terms[i].value
         return value
 
-    cdef inline bint curve(self, Group* g, bint positive) noexcept nogil:
+    cdef inline bint curve(self, Group* g, bint positive, int q) noexcept nogil:
         """Set C. Away from the mode some links' weights are negative, unless made `positive`."""
-        cdef Py_ssize_t i, j, k, q = g.q
+        cdef Py_ssize_t i, j, k
         cdef double total
         for j in range(q):
             for k in range(j, q):
@@ -161,9 +169,37 @@ cdef class Quadrature(MarginalLikelihood):
                 g.inverse[j * q + k] = total
         return invert_root(g.inverse, q)
 
-    cdef double find_mode(self, Group* g) noexcept nogil:
+    cdef inline double plan(self, Group* g, int q) noexcept nogil:
+        """Set the Newton step from the mode, given C, and return its decrement."""
+        cdef Py_ssize_t i, j
+        cdef double slope
+        for j in range(q):
+            slope = -g.mode[j]
+            for i in range(g.n):
+                slope += g.terms[i].score * g.v[i * q + j]
+            g.step[j] = g.trial[j] = slope
+        apply_twice(g.inverse, g.step, q)
+        return dot(g.step, g.trial, q)
+
+    cdef inline double start(self, Group* g, int q) noexcept nogil:
+        """Move the last mode by the rows' last tangents, which saves an exact pass. Returns g."""
+        cdef Py_ssize_t i
+        cdef double value
+        for i in range(g.n):
+            g.terms[i].weight = self.tangents[g.row + i, 1]
+            value = g.terms[i].weight * self.predictor(g, i, g.mode, q)
+            g.terms[i].score = self.tangents[g.row + i, 0] - value
+        if self.curve(g, False, q) and self.plan(g, q) < 1:
+            add_scaled(g.step, 1, g.mode, q)
+            value = self.penalised(g, g.step, q)
+            if isfinite(value):
+                set_scaled(g.mode, 1, g.step, q)
+                return value
+        return self.penalised(g, g.mode, q)
+
+    cdef inline double find_mode(self, Group* g, int q) noexcept nogil:
         """Return g at the mode, and leave the terms and C there."""
-        cdef Py_ssize_t i, j, m, q = g.q
+        cdef Py_ssize_t i, j, m
         cdef double value, trial, length
         cdef bint is_concave, is_near
         for i in range(g.n):
@@ -171,26 +207,19 @@ cdef class Quadrature(MarginalLikelihood):
                 g.v[i * q + j] = 0
                 for m in range(j, q):
                     g.v[i * q + j] += self.z[g.row + i, m] * self.roots[m * q + j]
-        value = self.penalised(g, g.mode)
+        value = self.start(g, q)
         for _ in range(MAX_STEPS):
-            is_concave = self.curve(g, False)
-            if not (isfinite(value) and (is_concave or self.curve(g, True))):
+            is_concave = self.curve(g, False, q)
+            if not (isfinite(value) and (is_concave or self.curve(g, True, q))):
                 break
-            for j in range(q):
-                g.step[j] = -g.mode[j]
-                for i in range(g.n):
-                    g.step[j] += g.terms[i].score * g.v[i * q + j]
-            for j in range(q):
-                g.trial[j] = g.step[j]
-            apply_twice(g.inverse, g.step, q)
-            is_near = is_small(dot(g.step, g.trial, q))
+            is_near = is_small(self.plan(g, q))
             if dot(g.step, g.step, q) < 1e-21:
                 return value if is_concave else NAN
             length = 1
             while True:
                 for j in range(q):
                     g.trial[j] = g.mode[j] + length * g.step[j]
-                trial = self.penalised(g, g.trial)
+                trial = self.penalised(g, g.trial, q)
                 if trial >= value or (is_near and isfinite(trial)) or length < 1e-9:
                     break
                 length /= 2
@@ -199,10 +228,10 @@ cdef class Quadrature(MarginalLikelihood):
             value = trial
         return NAN
 
-    cdef double sum_nodes(self, Group* g, double peak) noexcept nogil:
+    cdef inline double sum_nodes(self, Group* g, double peak, int q) noexcept nogil:
         """Return the group's log-likelihood, and set the posterior means."""
-        cdef Py_ssize_t i, j, k, q = g.q
-        cdef double value, shape, share, total = 0, result = peak
+        cdef Py_ssize_t i, j, k
+        cdef double eta, value, shape, share, total = 0, result = peak
         cdef const double* node
         cdef Terms t
         memset(g.means, 0, g.n * (q + 1) * sizeof(double))
@@ -214,10 +243,11 @@ cdef class Quadrature(MarginalLikelihood):
                 g.trial[j] = g.mode[j] + dot(g.inverse + j * q, node, q)
             value, shape = -dot(g.trial, g.trial, q) / 2, 0
             for i in range(g.n):
-                t = g.terms[i] if self.nodes.shape[0] == 1 else self.row_terms(g, i, g.trial)
+                eta = self.predictor(g, i, g.trial, q)
+                t = g.terms[i] if self.nodes.shape[0] == 1 else self.row_terms(g.row + i, eta)
                 value, g.scores[i] = value + t.value, t.score
                 if self.has_shape:
-                    shape += self.row_shape_slopes(g, i, g.trial, t).value
+                    shape += self.row_shape_slopes(g.row + i, eta, t).value
             if not value > -INFINITY:  # a node outside the link's range has no likelihood
                 continue
             share = exp(value - peak + self.log_weights[k]) if self.nodes.shape[0] > 1 else 1
@@ -238,8 +268,8 @@ cdef class Quadrature(MarginalLikelihood):
             total *= g.inverse[j * q + j]
         return result + log(total)
 
-    cdef void differentiate(self, Group* g, double* slopes) noexcept nogil:
-        cdef Py_ssize_t i, j, k, m, row, q = g.q
+    cdef inline void differentiate(self, Group* g, double* slopes, int q) noexcept nogil:
+        cdef Py_ssize_t i, j, k, m, row
         cdef double entry, eta, moved, through_mode
         cdef double* c = g.inverse
         cdef double* v
@@ -259,7 +289,9 @@ cdef class Quadrature(MarginalLikelihood):
                         )
         for i in range(g.n):  # `scores` takes each row's v' spread v, and `slope` the adjoint
             row, v = g.row + i, g.v + i * q
-            g.scores[i], eta = 0, self.fixed[row] + dot(v, g.mode, q)
+            g.scores[i], eta = 0, self.predictor(g, i, g.mode, q)
+            self.tangents[row, 0] = g.terms[i].score + g.terms[i].weight * eta
+            self.tangents[row, 1] = g.terms[i].weight
             for j in range(q):
                 g.scores[i] += v[j] * dot(g.spread + j * q, v, q)
             self.pull[row] = -g.scores[i] * rise_at(
@@ -279,5 +311,5 @@ cdef class Quadrature(MarginalLikelihood):
                 for j in range(m, q):
                     slopes[j * q + m] += self.z[row, j] * entry
             if self.has_shape:
-                t = self.row_shape_slopes(g, i, g.mode, t)
+                t = self.row_shape_slopes(row, self.predictor(g, i, g.mode, q), t)
                 g.shape_slope += t.score * moved - t.weight * g.scores[i]
