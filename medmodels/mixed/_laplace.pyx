@@ -18,7 +18,8 @@ from libc.string cimport memcpy
 from medmodels.mixed._marginal cimport (
     MarginalLikelihood, Terms, is_small, rise_at, shape_slopes, terms_at
 )
-from medmodels.numerics._blocked cimport BlockedSystem, Part
+from medmodels.numerics._blocked cimport BlockedSystem
+from medmodels.numerics._layout cimport Part
 from medmodels.numerics._linalg cimport add_scaled, dot
 from medmodels.numerics._panels cimport times_root
 
@@ -139,7 +140,7 @@ cdef class Laplace(MarginalLikelihood):
     cdef double differentiate(self) except? -1:
         """Also returns what the last, untaken step to the mode would add to the likelihood."""
         cdef Py_ssize_t f, i, j, m, at, n = self.eta.shape[0]
-        cdef double w, rise, total, remainder = 0
+        cdef double w, rise, total, remainder
         cdef double[::1] adjoint = self.trial
         cdef Part part
         cdef Terms t
@@ -154,8 +155,7 @@ cdef class Laplace(MarginalLikelihood):
                 self.pull[i] = -rise * self.leverage[i] / 2
             adjoint[:] = 0
             self.add_transposed(adjoint, self.pull)
-            for j in range(adjoint.shape[0]):
-                remainder += adjoint[j] * self.step[j]
+            remainder = dot(&adjoint[0], &self.step[0], adjoint.shape[0])
         system.factorize(self.roots)  # the inverse took the factor's place
         self.has_factor = True
         with nogil:

@@ -1,37 +1,16 @@
 cimport cython
 
-
-cdef struct Node:
-    Py_ssize_t start, source, stride  # of its rows in M's store and in A's
-    Py_ssize_t first  # of its list of columns, which begins with its own
-    int width, size, factor
-    int linked  # the leading columns that A's store holds, followed by X's; the rest are zero
-
-
-cdef struct Part:  # one factor, or X
-    const double* z
-    const Py_ssize_t* codes
-    Py_ssize_t size, first_node, first_column, first_root
+from medmodels.numerics._layout cimport Layout, Node, Part
 
 
 @cython.final
-cdef class BlockedSystem:
-    cdef Py_ssize_t n_rows, n_columns, n_effects, n_dense, n_chunks
-    cdef Py_ssize_t n_factors, n_sparse, n_sparse_nodes, tail_start, tail_size, widest, largest
-    cdef Part* parts
-    cdef Node* nodes
-    cdef list owned
-    cdef object dense
-    cdef Py_ssize_t[::1] rows, bounds
-    cdef int[::1] columns, node_of, marks
+cdef class BlockedSystem(Layout):
+    cdef Py_ssize_t n_chunks
     cdef int[:, ::1] maps
     cdef const double[::1] roots, weights
     cdef double[::1] products, store, spare
     cdef double[:, ::1] scratch, totals
 
-    cdef void* allocate(self, Py_ssize_t size) except NULL
-    cdef int find_neighbours(self) except -1
-    cdef Py_ssize_t place_products(self) noexcept nogil
     cdef Py_ssize_t bound(self, Py_ssize_t chunk) noexcept nogil
 
     cdef int assemble(self, const double[::1] weights) except -1
