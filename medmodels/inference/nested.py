@@ -12,6 +12,7 @@ from medmodels.formula import Frame
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import orthonormal_matrix, working_matrix
 from medmodels.results import Comparable, FitTable, Results, Test, check_same_data
+from medmodels.results.likelihood import information_criteria
 
 _PAIRS = 2_000
 
@@ -76,7 +77,7 @@ def anova(*fits: Results) -> pd.DataFrame:
 
     rows = [_criteria(ranked[0][1], method)]
     for (small, before), (large, after) in pairwise(ranked):
-        added, df = _added_directions(small, large), after.n_params - before.n_params
+        added, df = _added_directions(small, large, after), after.n_params - before.n_params
         if before.has_theta and not after.has_theta:
             raise DataError(
                 f"The negative binomial {small.formula} is not nested in a Poisson fit."
@@ -103,12 +104,11 @@ def anova(*fits: Results) -> pd.DataFrame:
 def _criteria(part: Comparable, method: str) -> dict[str, float]:
     criteria: dict[str, float] = {"n_params": part.n_params}
     if method != "Wald" and np.isfinite(part.llf):
-        aic, bic = (k * part.n_params - 2 * part.llf for k in (2, np.log(part.size)))
-        criteria |= {"llf": part.llf, "aic": aic, "bic": bic}
+        criteria |= {"llf": part.llf, **information_criteria(part.llf, part.n_params, part.size)}
     return criteria
 
 
-def _added_directions(small: Results, large: Results) -> Floats:
+def _added_directions(small: Results, large: Results, part: Comparable) -> Floats:
     """The combinations of the larger fit's coefficients that are zero in the smaller.
 
     Refuses fits that are not nested.
@@ -118,8 +118,8 @@ def _added_directions(small: Results, large: Results) -> Floats:
         0 if outer.offset is None else outer.offset
     )
     columns = np.column_stack([inner.x, np.broadcast_to(shift, len(inner.x))])
-    weights = _within(outer.x, columns, large._comparable().has_baseline)
-    if weights is None or (large._comparable().is_robust and weights[:, -1].any()):
+    weights = _within(outer.x, columns, part.has_baseline)
+    if weights is None or (part.is_robust and weights[:, -1].any()):
         raise DataError(
             f"{small.formula} is not nested in {large.formula}. Compare such fits by AIC or QIC."
         )

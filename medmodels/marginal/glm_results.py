@@ -15,10 +15,11 @@ from medmodels.numerics.irls import fit_scoring
 from medmodels.numerics.likelihoods import gamma_scale, log_likelihood
 from medmodels.numerics.regression import fit_rows
 from medmodels.results import Comparable, Facts, MeanResults, Reference, Test, describe_clusters
+from medmodels.results.likelihood import HasLikelihood
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class GLMResults(MeanResults):
+class GLMResults(MeanResults, HasLikelihood):
     """A generalised linear model. See `Results` for what every fit has.
 
     Attributes
@@ -69,14 +70,6 @@ class GLMResults(MeanResults):
         )
 
     @property
-    def aic(self) -> float:
-        return 2 * self._n_parameters - 2 * self.llf
-
-    @property
-    def bic(self) -> float:
-        return float(np.log(self.nobs)) * self._n_parameters - 2 * self.llf
-
-    @property
     def _n_parameters(self) -> int:
         return self._estimate.basis.rank + (self._theta_estimated or not self.family.has_unit_scale)
 
@@ -111,7 +104,7 @@ class GLMResults(MeanResults):
             error = f" (SE {self.theta_se:.4g})" if self.theta_se else ""
             facts["Theta"] = f"{self.theta:.5g}{error if self._theta_estimated else ' (fixed)'}"
         if self._has_likelihood:
-            facts["Log-likelihood"] = f"{self.llf:.3f} (AIC {self.aic:.2f}, BIC {self.bic:.2f})"
+            facts |= self._likelihood_facts()
         return facts
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:

@@ -23,6 +23,7 @@ from medmodels.numerics.likelihoods import draw
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Comparable, Facts, MeanResults, Reference
 from medmodels.results.components import Component, Components
+from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import caterpillar_plot, residual_plot
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Surface(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class MixedResults(MeanResults):
+class MixedResults(MeanResults, HasLikelihood):
     """A mixed model. See `Results` for what every fit has.
 
     Attributes
@@ -67,10 +68,6 @@ class MixedResults(MeanResults):
     @property
     @abstractmethod
     def _posterior(self) -> Posterior: ...
-
-    @property
-    @abstractmethod
-    def _n_parameters(self) -> int: ...
 
     @abstractmethod
     def _surface(self) -> Surface: ...
@@ -119,14 +116,6 @@ class MixedResults(MeanResults):
     @property
     def singular(self) -> bool:
         return bool(self._components.boundary_notes())
-
-    @property
-    def aic(self) -> float:
-        return 2 * self._n_parameters - 2 * self.llf
-
-    @property
-    def bic(self) -> float:
-        return float(np.log(self.nobs)) * self._n_parameters - 2 * self.llf
 
     @checked_options
     def variance_components(self, profile: bool = False, alpha: float = 0.05) -> pd.DataFrame:
@@ -426,9 +415,6 @@ class MixedResults(MeanResults):
     def _bar_facts(self) -> Facts:
         subject = self._frame.formula.subject
         return {"Subject": f"{subject.text}, with a random intercept"} if subject else {}
-
-    def _likelihood_facts(self) -> Facts:
-        return {"Log-likelihood": f"{self.llf:.3f} (AIC {self.aic:.2f}, BIC {self.bic:.2f})"}
 
     def _notes(self) -> list[str]:
         return self._components.boundary_notes()

@@ -16,13 +16,14 @@ from medmodels.formula import Groups, Surv, new_rows
 from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats
 from medmodels.results import Comparable, Facts, Results, Test, describe_clusters
+from medmodels.results.likelihood import HasLikelihood
 from medmodels.survival.cohort import Cohort, NullFit, Units
 from medmodels.survival.follow_up import FollowUp
 from medmodels.survival.prediction import Predictor, exp
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class CoxResults(Results):
+class CoxResults(Results, HasLikelihood):
     """A Cox model. See `Results` for what every fit has.
 
     Attributes
@@ -62,12 +63,12 @@ class CoxResults(Results):
         return self._null.value
 
     @property
-    def aic(self) -> float:
-        return 2 * self._estimate.basis.rank - 2 * self.llf
+    def _n_parameters(self) -> int:
+        return self._estimate.basis.rank
 
     @property
-    def bic(self) -> float:
-        return float(np.log(self.n_events)) * self._estimate.basis.rank - 2 * self.llf
+    def _sample_size(self) -> int:
+        return self.n_events
 
     @property
     def concordance(self) -> float:
