@@ -17,7 +17,7 @@ from medmodels.errors import DataError
 from medmodels.numerics._blocked import BlockedSystem
 from medmodels.numerics.arrays import Floats, Indices
 
-MAX_CROSSED = 12_000  # effects in the dense part, whose three copies then take 3.5 GB
+MAX_CROSSED = 12_000  # effects in the dense part, which with its inverse then takes 1.7 GB
 
 
 @dataclass(frozen=True)
