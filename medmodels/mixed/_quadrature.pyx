@@ -22,6 +22,7 @@ from medmodels.mixed._marginal cimport (
     MarginalLikelihood, Terms, is_small, rise_at, shape_slopes, terms_at
 )
 from medmodels.numerics._linalg cimport add_scaled, dot, row_of, set_scaled
+from medmodels.numerics._panels cimport times_root
 
 cdef enum:
     MAX_STEPS = 100
@@ -199,14 +200,12 @@ cdef class Quadrature(MarginalLikelihood):
 
     cdef inline double find_mode(self, Group* g, int q) noexcept nogil:
         """Return g at the mode, and leave the terms and C there."""
-        cdef Py_ssize_t i, j, m
+        cdef Py_ssize_t i, j
         cdef double value, trial, length
         cdef bint is_concave, is_near
         for i in range(g.n):
-            for j in range(q):
-                g.v[i * q + j] = 0
-                for m in range(j, q):
-                    g.v[i * q + j] += self.z[g.row + i, m] * self.roots[m * q + j]
+            set_scaled(g.v + i * q, 1, row_of(self.z, g.row + i), q)
+            times_root(g.v + i * q, &self.roots[0], q)
         value = self.start(g, q)
         for _ in range(MAX_STEPS):
             is_concave = self.curve(g, False, q)
@@ -231,7 +230,7 @@ cdef class Quadrature(MarginalLikelihood):
     cdef inline double sum_nodes(self, Group* g, double peak, int q) noexcept nogil:
         """Return the group's log-likelihood, and set the posterior means."""
         cdef Py_ssize_t i, j, k
-        cdef double eta, value, shape, share, total = 0, result = peak
+        cdef double eta, value, shape, share, total = 0
         cdef const double* node
         cdef Terms t
         memset(g.means, 0, g.n * (q + 1) * sizeof(double))
@@ -266,7 +265,7 @@ cdef class Quadrature(MarginalLikelihood):
         g.shape_slope /= total
         for j in range(q):
             total *= g.inverse[j * q + j]
-        return result + log(total)
+        return peak + log(total)
 
     cdef inline void differentiate(self, Group* g, double* slopes, int q) noexcept nogil:
         cdef Py_ssize_t i, j, k, m, row

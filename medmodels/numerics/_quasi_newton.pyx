@@ -81,9 +81,7 @@ cdef class Climber:
                     self.take_guess()
                 elif not self.update():
                     moved = age = self.measure()
-            elif moved > sqrt(self.near):
-                moved = age = self.measure()
-            elif self.leave_saddle():
+            elif moved > sqrt(self.near) or self.leave_saddle():
                 moved = age = self.measure()
             else:
                 status = Status.CONVERGED if decrement < ROUNDING + self.slack() else Status.BLOCKED

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from medmodels.errors import listing
 from medmodels.formula import Effects, Factor, as_factor
@@ -79,10 +80,7 @@ class Components:
             for name in factors[f].names
         ]
         index = pd.MultiIndex.from_tuples(labels, names=["group", "term"])
-        cov, start = np.zeros((len(index), len(index))), 0
-        for f in self.effects.as_written:
-            block = slice(start, start := start + len(self.covs[f]))
-            cov[block, block] = self.covs[f]
+        cov = block_diag(*(self.covs[f] for f in self.effects.as_written))
         return pd.DataFrame(cov, index, index)
 
     def row_variances(self, matrices: Sequence[Floats]) -> list[Floats]:
