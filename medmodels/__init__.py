@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from medmodels.mixed import GLMMResults, LMMResults, glmer, lmer
     from medmodels.numerics.families import negative_binomial, quasi
     from medmodels.results import Results
+    from medmodels.sampling import ODSResults, SampleResults, TwoPhaseResults, ods, twophase
     from medmodels.survival import CoxResults, coxph
 
 __version__ = "0.1.0"
@@ -46,8 +47,11 @@ __all__ = [
     "LMMResults",
     "LMResults",
     "ModelWarning",
+    "ODSResults",
     "Results",
+    "SampleResults",
     "SeparationWarning",
+    "TwoPhaseResults",
     "anova",
     "coxph",
     "datasets",
@@ -58,8 +62,10 @@ __all__ = [
     "lmer",
     "model_matrix",
     "negative_binomial",
+    "ods",
     "qic",
     "quasi",
+    "twophase",
 ]
 
 _HOMES = {
@@ -69,6 +75,7 @@ _HOMES = {
     "mixed": ["GLMMResults", "LMMResults", "glmer", "lmer"],
     "numerics.families": ["negative_binomial", "quasi"],
     "results": ["Results"],
+    "sampling": ["ODSResults", "SampleResults", "TwoPhaseResults", "ods", "twophase"],
     "survival": ["CoxResults", "coxph"],
 }
 

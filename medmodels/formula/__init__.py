@@ -6,11 +6,13 @@ The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expres
 
 from medmodels.formula.design import Design
 from medmodels.formula.effects import Effects, read_effects
-from medmodels.formula.frame import Frame, Grammar, model_frame, numeric
+from medmodels.formula.frame import Frame, Grammar, model_frame, numeric, read_flag
 from medmodels.formula.groups import Groups
 from medmodels.formula.matrix import model_matrix
 from medmodels.formula.newdata import NewRows, new_rows
 from medmodels.formula.outcome import Response, read_response
+from medmodels.formula.penalised import Spline
+from medmodels.formula.phases import Phases
 from medmodels.formula.terms import update_formula
 from medmodels.formula.values import Factor, Matrix, Surv, as_factor, as_labels
 from medmodels.formula.visits import Visits, order_rows, read_visits
@@ -24,7 +26,9 @@ __all__ = [
     "Groups",
     "Matrix",
     "NewRows",
+    "Phases",
     "Response",
+    "Spline",
     "Surv",
     "Visits",
     "as_factor",
@@ -35,6 +39,7 @@ __all__ = [
     "numeric",
     "order_rows",
     "read_effects",
+    "read_flag",
     "read_response",
     "read_visits",
     "update_formula",

@@ -62,11 +62,10 @@ def _scale(call: Call, x: Value, center: Value = True, scale: Value = True) -> F
     return (values - middle) / spread
 
 
-def _knots(
-    call: Call, values: Floats, n_inner: int, knots: Value, boundary: Value
+def place_knots(
+    call: Call, sample: Floats, n_inner: int, knots: Value, boundary: Value
 ) -> tuple[Floats, float, float]:
     """The inner knots, by default at quantiles, and the two boundary knots."""
-    sample = call.sample(values)
     if boundary is None:
         low, high = sample.min(), sample.max()
     elif len(ends := call.numbers(boundary, "Boundary.knots")) == 2:
@@ -118,6 +117,26 @@ def _b_splines(values: Floats, inner: Floats, low: float, high: float, degree: i
     return basis
 
 
+def cubic_splines(values: Floats, inner: Floats, low: float, high: float) -> Floats:
+    """The whole cubic basis, continued as straight lines outside the boundary."""
+    inside = np.clip(values, low, high)
+    basis = _b_splines(inside, inner, low, high, 3)
+    for edge, far, way in [(low, high, 1), (high, low, -1)]:
+        # At an end only the two outermost B-splines have a slope.
+        near = abs(np.append(inner[::way], far)[0] - edge)
+        beyond = np.maximum(way * (inside - values), 0) * (3 / near)
+        basis[:, ::way][:, 0] += beyond
+        basis[:, ::way][:, 1] -= beyond
+    return basis
+
+
+def curvatures(inner: Floats, low: float, high: float) -> Floats:
+    """The second derivative of each cubic B-spline at each knot (de Boor, 2001, chapter 10)."""
+    knots = np.concatenate([[low] * 3, inner, [high] * 3])
+    slopes = 3 * np.diff(np.eye(len(inner) + 4), axis=0) / (knots[3:] - knots[:-3])[:, None]
+    return np.asarray(2 * np.diff(slopes, axis=0) / (knots[3:-1] - knots[1:-3])[:, None])
+
+
 def _bs(
     call: Call,
     x: Value,
@@ -129,7 +148,7 @@ def _bs(
 ) -> Matrix:
     values, order, whole = call.column(x), _degree(call, degree), call.flag(intercept, "intercept")
     n_inner = 0 if df is None else call.count(df, "df") - order - whole
-    inner, low, high = call.learn(lambda: _knots(call, values, n_inner, knots, Boundary_knots))
+    inner, low, high = call.learn(lambda: place_knots(call, call.sample(values), n_inner, knots, Boundary_knots))
     if not call.memory.learning and ((values < low) | (values > high)).any():
         warn(
             ExtrapolationWarning(
@@ -151,20 +170,9 @@ def _ns(
     """Cubic B-splines, confined to those with no curvature at the boundary and linear beyond."""
     values, whole = call.column(x), call.flag(intercept, "intercept")
     n_inner = 0 if df is None else call.count(df, "df") - 1 - whole
-    inner, low, high = call.learn(lambda: _knots(call, values, n_inner, knots, Boundary_knots))
-    inside = np.clip(values, low, high)
-    basis = _b_splines(inside, inner, low, high, 3)
-
-    # At an end only the two outermost B-splines have a slope, and three a curvature.
-    curvature = np.zeros((basis.shape[1], 2))
-    for end, (edge, far, way) in enumerate([(low, high, 1), (high, low, -1)]):
-        near, after = np.abs(np.append(inner[::way], [far, far])[:2] - edge)
-        outer, third = 6 / near**2, 6 / (near * after)
-        curvature[::way, end][:3] = outer, -outer - third, third
-        beyond = np.maximum(way * (inside - values), 0) * (3 / near)
-        basis[:, ::way][:, 0] += beyond
-        basis[:, ::way][:, 1] -= beyond
-    rotation = np.linalg.qr(curvature[1 - whole :], mode="complete")[0][:, 2:]
+    inner, low, high = call.learn(lambda: place_knots(call, call.sample(values), n_inner, knots, Boundary_knots))
+    basis, at_ends = cubic_splines(values, inner, low, high), curvatures(inner, low, high)[[0, -1]]
+    rotation = np.linalg.qr(at_ends.T[1 - whole :], mode="complete")[0][:, 2:]
     return _numbered(np.einsum("ij,jk->ik", basis[:, 1 - whole :], rotation, order="F"))
 
 

@@ -13,12 +13,15 @@ from medmodels.formula.call import Memory, as_numbers
 from medmodels.formula.design import Design, as_variable, build_design, check_size
 from medmodels.formula.groups import Groups, RandomTerm, join_strata, read_groups
 from medmodels.formula.mask import RowMask, Rows
+from medmodels.formula.penalised import Spline
+from medmodels.formula.phases import Phases, check_phases, read_phases
 from medmodels.formula.scope import Scope
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table
 from medmodels.formula.terms import Formula, Terms, expand, read_formula
-from medmodels.formula.values import Column, Matrix, Surv, take
-from medmodels.numerics.arrays import Floats
+from medmodels.formula.values import Column, Factor, Matrix, Surv, take
+from medmodels.numerics._scan import all_among
+from medmodels.numerics.arrays import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Grammar:
         The specials that it takes. A model that takes ``cluster`` takes a trailing bar too.
     roles
         Its own options that name a column, such as ``time``.
+    lists
+        Those that name any number of columns.
     baseline
         Whether a baseline hazard stands in for the intercept.
     random
@@ -40,6 +45,7 @@ class Grammar:
     model: str
     specials: frozenset[str] = frozenset(["offset", "cluster"])
     roles: tuple[str, ...] = ()
+    lists: tuple[str, ...] = ()
     baseline: bool = False
     needs_response: bool = True
     random: bool = False
@@ -47,7 +53,10 @@ class Grammar:
 
 @dataclass(frozen=True)
 class Frame:
-    """A model's rows, in the caller's order. Every array is the frame's own."""
+    """A model's rows, in the caller's order. Every array is the frame's own.
+
+    With `phases`, the costly columns of `x` are NaN in the rows that are not validated.
+    """
 
     formula: Formula
     terms: Terms
@@ -64,6 +73,8 @@ class Frame:
     strata: Groups | None = None
     roles: Mapping[str, Column] = field(default_factory=dict)
     random: tuple[RandomTerm, ...] = ()
+    lists: Mapping[str, Mapping[str, Column]] = field(default_factory=dict)
+    phases: Phases | None = None
 
     @property
     def response_name(self) -> str:
@@ -72,6 +83,23 @@ class Frame:
     @property
     def n_observations(self) -> int:
         return self.rows.n_used if self.counts is None else int(self.counts.sum())
+
+    @property
+    def splines(self) -> dict[str, tuple[Spline, slice]]:
+        """Each ``pspline()`` term, with its columns. All but the first of them are penalised."""
+        return {
+            block.label: (self.memory.states[block.variables[0].key], block.columns)
+            for block in self.design.blocks
+            if block.variables[0].calls("pspline")
+        }
+
+    @property
+    def penalised(self) -> Mask:
+        """Which columns of the design are."""
+        columns = np.zeros(len(self.design.names), dtype=bool)
+        for _, span in self.splines.values():
+            columns[span][1:] = True
+        return columns
 
     def option_name(self, option: str) -> str:
         given = self.options[option]
@@ -123,6 +151,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     if grammar.random and subject_node:
         bars += expand(read_formula(f"~ (1 | {subject_node.text})")).random
         subject_node = None
+    phases = read_phases(mask, formula, terms, options["phase2"]) if "phase2" in options else None
     variables = _read_variables(mask, [terms, *(bar.effects for bar in bars)])
     groupings = {nodes: read_groups(mask, *nodes) for bar in bars for nodes in bar.groupings}
     offset = read_offset(mask, terms, options["offset"])
@@ -132,6 +161,15 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         for role in grammar.roles
         if options[role] is not None
     }
+    lists = {
+        role: {
+            item if isinstance(item, str) else role: mask.read_option(item, role)
+            for item in mask.items(options[role])
+        }
+        for role in grammar.lists
+    }
+    if phases and response is not None:
+        check_phases(phases, mask, response)
     rows = mask.decide(refuse_missing)
 
     def used(value: Any) -> Any:
@@ -166,7 +204,11 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         join_strata(terms, values),
         {role: used(value) for role, value in roles.items()},
         tuple(random),
+        {role: {name: used(v) for name, v in named.items()} for role, named in lists.items()},
+        phases and phases.take(rows),
     )
+    if frame.phases:
+        frame.x[np.ix_(~frame.phases.validated, frame.phases.columns(design))] = np.nan
     _check_weights(frame)
     return frame
 
@@ -184,9 +226,10 @@ def _dot_columns(
     grammar: Grammar, formula: Formula, mask: RowMask, options: Mapping[str, Any]
 ) -> tuple[str, ...]:
     reserved = set(formula.reserved)
-    for role in ("offset", "weights", "freq_weights", *grammar.roles):
-        if isinstance(options[role], str):
-            reserved.update(mask.node(options[role]).names)
+    for role in ("offset", "weights", "freq_weights", *grammar.roles, *grammar.lists):
+        for option in mask.items(options.get(role)):
+            if isinstance(option, str):
+                reserved.update(mask.node(option).names)
     if odd := [name for name in mask.table.names if not isinstance(name, str)]:
         raise DataError(f"The dot needs columns named by text, not {odd[0]!r}.")
     return tuple(name for name in mask.table.names if name not in reserved)
@@ -210,7 +253,7 @@ def _check_grammar(grammar: Grammar, formula: Formula, terms: Terms) -> Node | N
     for node in terms.specials:
         if node.head not in grammar.specials:
             raise FormulaError(f"{model} cannot use {node.text}.")
-        if node.head != "strata" and (len(node.args) != 1 or node.labels[0]):
+        if node.head not in ("strata", "pspline") and (len(node.args) != 1 or node.labels[0]):
             raise FormulaError(f"In {node.text}: {node.head} takes one column.")
     subjects = [node.args[0] for node in terms.special("cluster")]
     subjects += [formula.subject] if formula.subject else []
@@ -230,6 +273,18 @@ def numeric(value: Column, name: str, use: str) -> Floats:
     return as_numbers(value, name, use)
 
 
+def read_flag(value: Column | None, name: str, option: str) -> Mask:
+    """A variable that says yes or no of each row."""
+    if isinstance(value, Factor) and value.kind == "logical":
+        return np.asarray(value.codes == 1)
+    if isinstance(value, np.ndarray) and all_among(value, 0, 1):
+        return np.asarray(value == 1)
+    example = f"{name} == {value.labels[0]!r}" if isinstance(value, Factor) else "group == 1"
+    raise DataError(
+        f'{option}= must be true or false, or 1 or 0, in each row. Say which rows, as in "{example}".'
+    )
+
+
 def read_offset(mask: RowMask, terms: Terms, option: Any) -> Floats | None:
     """The sum of the formula's offsets and the option's."""
     nodes = [node.args[0] for node in terms.special("offset")]
@@ -241,7 +296,7 @@ def read_offset(mask: RowMask, terms: Terms, option: Any) -> Floats | None:
 
 
 def _read_weights(mask: RowMask, options: Mapping[str, Any], what: str) -> Floats | None:
-    if (option := options[what]) is None:
+    if (option := options.get(what)) is None:
         return None
     name = option if isinstance(option, str) else what
     weights = numeric(mask.read_option(option, what), name, f"{what}=")

@@ -61,6 +61,7 @@ class RowMask:
         self.missing: dict[str, Mask] = {}
         self.invalid: dict[str, Mask] = {}
         self.weightless: list[Mask] = []
+        self.excused: dict[Node, Mask] = {}  # the rows that need no value of a variable
 
     def node(self, option: str) -> Node:
         """An option's text: a column's name, however odd, or else an expression."""
@@ -71,6 +72,10 @@ class RowMask:
         if (bad := unusable_rows(value)) is None:
             return value
         absent = missing_rows(value)
+        if node in self.excused:
+            bad, absent = bad & ~self.excused[node], absent & ~self.excused[node]
+            if not bad.any():
+                return value
         explained = np.zeros_like(bad)
         if node.kind == "name" or any(inner.key == "nan" for inner in node.walk()):
             explained = self.missing[node.label] = absent
@@ -91,6 +96,12 @@ class RowMask:
             self.missing[what] = missing_rows(value)
             self._note_invalid(what, bad & ~self.missing[what])
         return value
+
+    def items(self, option: Any) -> list[Any]:
+        """The parts of an option that may list several. A list as long as the data is a vector."""
+        if isinstance(option, list | tuple) and len(option) != self.table.n_rows:
+            return list(option)
+        return [] if option is None else [option]
 
     def _note_invalid(self, label: str, rows: Mask) -> None:
         if rows.any():

@@ -17,13 +17,20 @@ import pandas as pd
 from medmodels.errors import DataError, FormulaError, listing, nearest
 from medmodels.formula import arithmetic, bases, contrasts, factors, responses
 from medmodels.formula.call import Call, Memory, as_numbers
+from medmodels.formula.penalised import pspline
 from medmodels.formula.slips import check_spelling
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table, read_column
 from medmodels.formula.terms import SPECIALS
 from medmodels.formula.values import Column, Factor, Matrix, Surv, Value, as_factor, as_labels
 
-FUNCTIONS = arithmetic.FUNCTIONS | factors.FUNCTIONS | bases.FUNCTIONS | responses.FUNCTIONS
+FUNCTIONS = (
+    arithmetic.FUNCTIONS
+    | factors.FUNCTIONS
+    | bases.FUNCTIONS
+    | responses.FUNCTIONS
+    | {"pspline": pspline}
+)
 _COLUMNS = (np.ndarray, Factor, Matrix, Surv)
 _CONSTANTS: dict[str, Value] = {
     **dict.fromkeys(["pi", "np.pi"], np.pi),
@@ -81,6 +88,8 @@ class Scope:
             return node.value
         if node.kind == "name":
             return self._look_up(node, as_typed)
+        if inner := [arg for arg in node.args if arg.calls("pspline")]:  # its penalty would be lost
+            raise _misplaced(inner[0])
         if callable(own := self.env.get(node.head)):
             return self._call_own(own, node)
         function = self._function(node)
@@ -171,7 +180,7 @@ class Scope:
         if name in FUNCTIONS and not node.head.endswith(".var"):  # NumPy's has another divisor
             return FUNCTIONS[name]
         if node.head in SPECIALS:
-            raise FormulaError(f"{node.text} must be a term of its own, not inside a call.")
+            raise _misplaced(node)
         if node.head in ("Censored", "frailty"):
             raise FormulaError(f"This model cannot use {node.text}.")
         if node.head == "~":
@@ -180,6 +189,10 @@ class Scope:
             f"Formulas have no function {node.head!r}.{nearest(node.head, FUNCTIONS)} "
             "Pass a function of your own in env=."
         )
+
+
+def _misplaced(node: Node) -> FormulaError:
+    return FormulaError(f"{node.text} must be a term of its own, not inside a call.")
 
 
 @functools.lru_cache(maxsize=256)

@@ -188,7 +188,8 @@ class _Expansion:
                 raise FormulaError(f"{alone[0].text} cannot be part of an interaction.")
             random += [self._random(node) for node in lifted if _is_random(node)]
             specials += [node for node in lifted if not _is_random(node) and node not in specials]
-            if not alone and product != (self.response,):
+            is_lifted = any(not node.calls("pspline") for node in alone)
+            if not is_lifted and product != (self.response,):
                 products.append(product)
         variables = tuple(dict.fromkeys(node for product in products for node in product))
         used = {number for numbers in numbered for number in numbers}

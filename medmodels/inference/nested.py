@@ -118,7 +118,8 @@ def _added_directions(small: Results, large: Results, part: Comparable) -> Float
         0 if outer.offset is None else outer.offset
     )
     columns = np.column_stack([inner.x, np.broadcast_to(shift, len(inner.x))])
-    weights = _within(outer.x, columns, part.has_baseline)
+    rows = outer.phases.validated if outer.phases else slice(None)
+    weights = _within(outer.x[rows], columns[rows], part.has_baseline)
     if weights is None or (part.is_robust and weights[:, -1].any()):
         raise DataError(
             f"{small.formula} is not nested in {large.formula}. Compare such fits by AIC or QIC."

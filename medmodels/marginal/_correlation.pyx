@@ -132,7 +132,7 @@ cdef class PatternInverse(Inverse):
             dgesv(&size, &size, part, &size, <int*> (part + size * size), inverse, &size, &failed)
             if failed:
                 inverse[0] = NAN
-        set_product(out, inverse, <double*> a, size, q)
+        set_product(out, inverse, <double*> a, size, size, q)
 
     cdef bint load(self, Py_ssize_t row, int size, Py_ssize_t* held, double* part) noexcept nogil:
         """Copy out a cluster's R, unless its pattern is that of the row and size in `held`."""

@@ -119,7 +119,7 @@ cdef class EstimatingEquations(Objective):
                     self.add_cluster(last, &batch[0, rows * q], &batch[1, rows * q], &work[0])
                     last += 1
                     rows = self.bounds[last] - self.bounds[first]
-                add_product(&total[0], &batch[0, 0], &batch[1, 0], rows, q)
+                add_product(&total[0], &batch[0, 0], &batch[1, 0], rows, q, q)
                 first = last
         self.products[chunk].flat = total
 

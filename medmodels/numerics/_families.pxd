@@ -109,28 +109,31 @@ cdef inline double residual_at(Model model, double y, Mean m) noexcept nogil:
     return y * m.rest - (1 - y) * m.mu if model.variance == BINOMIAL else y - m.mu
 
 
+cdef inline double bend_at(Link link, double eta, Mean m) noexcept nogil:
+    """The second derivative of the mean over the first."""
+    if link == LOGIT:
+        return m.rest - m.mu
+    if link == LOG or link == IDENTITY:
+        return link == LOG
+    if link == PROBIT:
+        return -eta
+    if link == CLOGLOG:
+        return 1 - m.slope / m.rest
+    if link == CAUCHIT:
+        return -2 * M_PI * eta * m.slope
+    return (1 if link == SQRT else -2 if link == INVERSE else -1.5) / eta
+
+
 cdef inline double observed_share(Model model, double y, double eta, Mean m) noexcept nogil:
     """The observed information over the expected: 1 + (y - mu) (V'/V - mu''/mu'^2)."""
-    cdef double bend = 0, rise = 0  # mu''/mu' and V'/V
-    if model.link == LOG:
-        bend = 1
-    elif model.link == LOGIT:
-        bend = m.rest - m.mu
-    elif model.link == PROBIT:
-        bend = -eta
-    elif model.link == CLOGLOG:
-        bend = 1 - m.slope / m.rest
-    elif model.link == CAUCHIT:
-        bend = -2 * M_PI * eta * m.slope
-    elif model.link != IDENTITY:
-        bend = (1 if model.link == SQRT else -2 if model.link == INVERSE else -1.5) / eta
+    cdef double rise = 0  # V'/V
     if model.variance == BINOMIAL:
         rise = 1 / m.mu - 1 / m.rest
     elif model.variance == NEGATIVE_BINOMIAL:
         rise = 1 / m.mu + 1 / (m.mu + model.theta)
     elif model.variance != CONSTANT:
         rise = (1 if model.variance == MU else 2 if model.variance == MU_SQUARED else 3) / m.mu
-    return 1 + residual_at(model, y, m) * (rise - bend / m.slope)
+    return 1 + residual_at(model, y, m) * (rise - bend_at(model.link, eta, m) / m.slope)
 
 
 cdef inline double deviance_at(Model model, double y, Mean m) noexcept nogil:

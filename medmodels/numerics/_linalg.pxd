@@ -68,13 +68,22 @@ cdef inline void add_square(double* out, double* z, int n, int p) noexcept nogil
     dsyrk("L", "N", &p, &n, &one, z, &p, &one, out, &p)
 
 
-cdef inline void add_product(double* out, double* a, double* b, int n, int p) noexcept nogil:
-    """out += A'B, for A and B of n by p."""
+cdef inline void add_product(double* out, double* a, double* b, int n, int m, int p) noexcept nogil:
+    """out += A'B, for A of n by m and B of n by p."""
     cdef double one = 1
-    dgemm("N", "T", &p, &p, &n, &one, b, &p, a, &p, &one, out, &p)
+    dgemm("N", "T", &p, &m, &n, &one, b, &p, a, &m, &one, out, &p)
 
 
-cdef inline void set_product(double* out, double* a, double* b, int m, int p) noexcept nogil:
-    """out = A B, for A of m by m and B of m by p."""
+cdef inline void set_product(double* out, double* a, double* b, int n, int m, int p) noexcept nogil:
+    """out = A B, for A of n by m and B of m by p."""
     cdef double one = 1, zero = 0
-    dgemm("N", "N", &p, &m, &m, &one, b, &p, a, &m, &zero, out, &p)
+    dgemm("N", "N", &p, &n, &m, &one, b, &p, a, &m, &zero, out, &p)
+
+
+cdef inline void add_outer(
+    double* out, double weight, const double* a, const double* b, Py_ssize_t m, Py_ssize_t p
+) noexcept nogil:
+    """out += weight a b', for a of length m and b of length p."""
+    cdef Py_ssize_t j
+    for j in range(m):
+        add_scaled(out + j * p, weight * a[j], b, p)

@@ -1,5 +1,6 @@
 cdef class Objective:
-    cdef readonly double value, noise
+    cdef public double value
+    cdef readonly double noise
     cdef bint is_hessian
     cdef double[::1] _gradient
     cdef double[:, ::1] _information

@@ -2,8 +2,8 @@ from medmodels.numerics.arrays import Floats
 from medmodels.numerics.solution import Solution
 
 class Objective:
-    @property
-    def value(self) -> float: ...
+    value: float
+    def __init__(self, p: int, is_hessian: bool) -> None: ...
     @property
     def noise(self) -> float: ...
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 
 from medmodels.errors import DataError, ModelWarning, checked_options, choose, flag, warn
 from medmodels.formula import Frame, NewRows, update_formula
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.threads import own_threads
 from medmodels.results.call import Call
@@ -105,6 +106,11 @@ class Results(ABC):
     @property
     def _ratio(self) -> str | None:
         """What an exponentiated coefficient is, if it is anything."""
+        return None
+
+    @property
+    def _shown(self) -> Mask | None:
+        """The coefficients that the summary prints, if not all."""
         return None
 
     def _profile(self, column: int) -> Callable[[float], float]:
@@ -407,6 +413,8 @@ class Results(ABC):
             table = coefficient_table(
                 frame.design, self._estimate, self._reference_for(), self._ratio, alpha
             )
+            if (shown := self._shown) is not None:
+                table = list(compress(table, [True, *shown]))
             return Summary(self._title, setup, table, self._statistics(), notes)
 
     def __repr__(self) -> str:

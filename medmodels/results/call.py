@@ -27,6 +27,6 @@ class Call:
         parts = [formula]
         for name, value in self.options.items():
             is_plain = value is None or isinstance(value, (str, int, float))
-            if not is_plain or value != defaults[name]:
+            if not is_plain or value != defaults.get(name):
                 parts.append(f"{name}={value!r}" if is_plain else f"{name}=...")
         return f"{self.fitter.__name__}({', '.join(parts)})"

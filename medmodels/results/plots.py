@@ -12,6 +12,7 @@ from medmodels.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 _GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 1, "linestyle": "--"}
 _MAX_LABELS = 40
@@ -66,8 +67,6 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
     """Estimates and intervals from a tidy table, one term a line."""
     if ax is None:
         (ax,) = _new_axes(1, 6.4, 1.2 + 0.35 * len(table))
-    from matplotlib import ticker
-
     lines, shown = np.arange(len(table)), table["std_error"].notna().to_numpy()
     ax.axvline(1 if ratios else 0, **_GUIDE)
     ax.hlines(lines[shown], table["conf_low"][shown], table["conf_high"][shown], color="C0")
@@ -79,11 +78,35 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
     ax.set_xlabel(label)
     if ratios:
         ax.set_xscale("log")
-        low, high = ax.get_xlim()
-        if high < 5 * low:
-            ax.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5]))
-        elif high < 1000 * low:
-            ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_locator(ticker.NullLocator())
+        _tick_ratios(ax.xaxis)
     return ax
+
+
+def band_plot(curve: pd.DataFrame, rug: Floats, label: str, ratios: bool, ax: Axes | None) -> Axes:
+    """A curve's `fit` between its `lower` and `upper` limits, over a `rug` of the data."""
+    if ax is None:
+        (ax,) = _new_axes(1, 6.4, 4.2)
+    values = curve[["fit", "lower", "upper"]].to_numpy().T
+    fit, lower, upper = np.exp(values) if ratios else values
+    ax.axhline(1 if ratios else 0, **_GUIDE)
+    ax.fill_between(curve.index, lower, upper, color="C0", alpha=0.2, linewidth=0)
+    ax.plot(curve.index, fit, color="C0")
+    ax.vlines(rug, 0, 0.02, transform=ax.get_xaxis_transform(), color="0.3", linewidth=0.4)
+    ax.set_xlabel(str(curve.index.name), parse_math=False)
+    ax.set_ylabel(label, parse_math=False)
+    if ratios:
+        ax.set_yscale("log")
+        _tick_ratios(ax.yaxis)
+    return ax
+
+
+def _tick_ratios(axis: Axis) -> None:
+    from matplotlib import ticker
+
+    low, high = axis.get_view_interval()
+    if high < 5 * low:
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5]))
+    elif high < 1000 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(ticker.NullLocator())

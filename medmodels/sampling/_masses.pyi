@@ -1,0 +1,14 @@
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.sampling._mixture import Mixture
+from medmodels.sampling.subjects import Subjects
+
+class ProfiledMixture(Mixture):
+    def __init__(
+        self,
+        subjects: Subjects,
+        rows: Indices,
+        weights: Floats,
+        donors: Floats,
+        masses: Floats,
+        counts: Floats,
+    ) -> None: ...

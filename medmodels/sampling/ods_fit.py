@@ -1,0 +1,115 @@
+"""Regression on an outcome-dependent sample alone, by semiparametric empirical likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from medmodels.errors import checked_options
+from medmodels.formula import Frame, Grammar, model_frame
+from medmodels.numerics.families import Family
+from medmodels.numerics.sandwich import sandwich
+from medmodels.numerics.threads import SERIAL_BLAS
+from medmodels.results import Call
+from medmodels.sampling.law import read_law, sampling_family
+from medmodels.sampling.maximum import Likelihood
+from medmodels.sampling.ods_results import ODSResults
+from medmodels.sampling.sample_results import sample_fields
+from medmodels.sampling.samples import EmpiricalLikelihood, read_samples
+from medmodels.sampling.subjects import Subjects, working_coordinates
+
+
+@checked_options
+def ods(
+    formula: str,
+    data: Any,
+    *,
+    srs: Any,
+    cutpoints: Any = None,
+    auxiliary: Any = None,
+    family: Any = "gaussian",
+    link: str | None = None,
+    subset: Any = None,
+    offset: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    env: Mapping[str, Any] | None = None,
+) -> ODSResults:
+    """Fit a regression to a random sample that was supplemented on the outcome.
+
+    Nothing need be known of the subjects who were not sampled. If their outcomes are, `twophase`
+    is more precise.
+
+    Parameters
+    ----------
+    formula : str
+        An R formula.
+    data : DataFrame, dict of arrays, or Polars or Arrow table
+        The sampled subjects.
+    srs : str or array_like of bool
+        True for the rows of the simple random sample, whatever their outcome, and false for the
+        supplements: a column name, an expression such as ``"sample == 'srs'"``, or a vector.
+    cutpoints : array_like, optional
+        For a Gaussian or Poisson outcome, the upper ends of all its intervals but the last. Each
+        supplement is a random sample of one interval. Other outcomes are sampled by category.
+    auxiliary : str, list of str or array_like, optional
+        Discrete variables within whose levels the samples were drawn. Given the model's
+        covariates, they must say nothing more of the outcome.
+    family, link
+        As in `twophase`.
+    subset, offset, freq_weights, missing, env
+        As in `lm`.
+
+    Returns
+    -------
+    ODSResults
+
+    References
+    ----------
+    Zhou and You (2007), Semiparametric methods for data from an outcome-dependent sampling scheme.
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> wilms = mm.datasets.load("nwtco").query("`in.subcohort` or rel == 1")
+    >>> fit = mm.ods("rel ~ factor(histol)", wilms, srs="in.subcohort", family="binomial")
+    >>> fit.params.round(3).tolist()
+    [0.0]
+    """
+    call = Call.of(ods, locals())
+    found = sampling_family(family, link)
+    grammar = Grammar(
+        "ods", frozenset(["offset"]), ("srs",), ("auxiliary",), baseline=found.name == "ordinal"
+    )
+    return fit_ods(call, model_frame(grammar, formula, data, call.options), found)
+
+
+def fit_ods(call: Call, frame: Frame, family: Family) -> ODSResults:
+    with SERIAL_BLAS:  # its products are all small
+        law, response = read_law(frame, family, call.options["cutpoints"])
+        outcome, counts = response.outcome, response.counts
+        rows = np.arange(len(counts))
+        z, coordinates = working_coordinates(frame, law, rows)
+        subjects = Subjects(law, z, outcome.y, law.intervals(outcome.y), outcome.offset, counts)
+        samples = read_samples(frame, subjects)
+
+        shares = samples.rough_shares()
+        weights, order = samples.weights(subjects, shares), subjects.by_interval(rows)
+        start = subjects.guess(rows, weights, z.shape[1])
+        if law.family.name != "gaussian":
+            weighted = Likelihood([subjects.likelihood(order, weights[order])], weights.sum())
+            solution = weighted.maximise(start).solution
+            start = solution.coef if solution.converged else start
+        empirical = EmpiricalLikelihood(subjects, samples)
+        fit = empirical.likelihood.maximise(np.append(start, samples.start(shares)))
+        cov = sandwich(fit.bread, empirical.score_variance())
+    return ODSResults(
+        **sample_fields(call, frame, law, response, coordinates, fit, cov),
+        _subjects=subjects,
+        _samples=samples,
+        _totals=empirical.selection.totals,
+        _bread=fit.bread,
+        llf=fit.value,
+    )

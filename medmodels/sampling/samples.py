@@ -1,0 +1,152 @@
+"""The samples that make up an outcome-dependent study, and their empirical likelihood."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import xlogy
+
+from medmodels.errors import DataError, listing
+from medmodels.formula import Factor, Frame, as_factor, read_flag
+from medmodels.formula.slips import check_is_labels
+from medmodels.formula.values import Column
+from medmodels.numerics._products import cross_product
+from medmodels.numerics._rows import group_sums
+from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.basis import working_matrix
+from medmodels.sampling._selection import Selection
+from medmodels.sampling.maximum import Likelihood
+from medmodels.sampling.strata import cross_cells
+from medmodels.sampling.subjects import Subjects
+
+MAX_LEVELS = 200
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each level of the auxiliary has a random sample, and a supplement from each interval.
+
+    `random` and `sizes` count their rows, as levels by intervals. `places` has the place among the parameters of each supplement's -log(pi), or -1. A level with
+    no random sample determines only their differences, so its first is held at zero.
+    """
+
+    levels: Factor
+    is_random: Mask
+    random: Floats
+    sizes: Floats
+    places: Indices
+
+    @cached_property
+    def random_sizes(self) -> Floats:
+        return np.asarray(self.random.sum(axis=1))
+
+    @property
+    def constant(self) -> float:
+        """What makes the log-likelihood of a random sample alone the ordinary one."""
+        totals = self.random_sizes + self.sizes.sum(axis=1)
+        return float(xlogy(totals, totals).sum())
+
+    def rough_shares(self) -> Floats:
+        """Each interval's share of each level's random sample, kept from zero."""
+        return (self.random + 0.5) / (self.random_sizes[:, None] + 0.5 * self.sizes.shape[1])
+
+    def weights(self, subjects: Subjects, shares: Floats) -> Floats:
+        """The inverse of each row's chance of being sampled, up to a factor in each level."""
+        rates = self.random_sizes[:, None] + self.sizes / shares
+        totals = self.random_sizes + self.sizes.sum(axis=1)
+        levels = self.levels.codes
+        return subjects.counts * totals[levels] / rates[levels, subjects.intervals]
+
+    def start(self, shares: Floats) -> Floats:
+        return -np.log(np.where(self.random_sizes[:, None] > 0, shares, 1))[self.places >= 0]
+
+
+class EmpiricalLikelihood:
+    """The likelihood of the samples, with the distribution of the covariates profiled out."""
+
+    def __init__(self, subjects: Subjects, samples: Samples) -> None:
+        self.subjects, self.samples = subjects, samples
+        self.order = subjects.by_interval(np.arange(len(subjects.y)))
+        self.rows = subjects.likelihood(self.order, subjects.counts[self.order])
+        self.selection = Selection(
+            subjects, samples.levels.codes, samples.random_sizes, samples.sizes, samples.places
+        )
+        self.likelihood = Likelihood([self.rows, self.selection], float(subjects.counts.sum()), constant=samples.constant)
+
+    def score_variance(self) -> Floats:
+        """The samples' sizes are fixed, so the scores are centred within each."""
+        subjects, samples, counts = self.subjects, self.samples, self.subjects.counts
+        scores = self.selection.scores.copy()
+        scores[self.order, : self.rows.scores.shape[1]] += self.rows.scores
+        width = samples.sizes.shape[1] + 1
+        codes = samples.levels.codes * width + np.where(samples.is_random, 0, subjects.intervals + 1)
+        shares = counts / np.bincount(codes, counts)[codes]
+        scores -= group_sums(scores * shares[:, None], codes, len(samples.sizes) * width)[codes]
+        return cross_product(scores, counts)
+
+
+def read_samples(frame: Frame, subjects: Subjects) -> Samples:
+    """Count the samples, and refuse a design that does not identify the model."""
+    law, counts = subjects.law, subjects.counts
+    is_random = read_flag(frame.roles.get("srs"), frame.option_name("srs"), "srs")
+    factors = {name: _discrete(value, name) for name, value in frame.lists["auxiliary"].items()}
+    levels = cross_cells(factors, len(counts))
+    shape = len(levels.levels), law.n_intervals
+    if shape[0] > MAX_LEVELS:
+        raise DataError(
+            f"The auxiliary {listing(list(factors))} has {shape[0]:,} levels, past the limit of "
+            f"{MAX_LEVELS}. Give the groups that were sampled, as with cut()."
+        )
+    codes = levels.codes * shape[1] + subjects.intervals
+    random, sizes = (
+        np.bincount(codes, counts * own, shape[0] * shape[1]).reshape(shape)
+        for own in (is_random, ~is_random)
+    )
+    if law.n_intervals == 1 and sizes.any():
+        raise DataError(
+            f"{sizes.sum():.0f} rows are not in the random sample. Give the cutpoints of the "
+            f"intervals of {frame.response_name} that they were drawn from."
+        )
+    if law.is_categorical:
+        _check_identified(frame, subjects, levels, random, sizes)
+    is_free = sizes > 0
+    bare = np.flatnonzero(~random.any(axis=1))
+    is_free[bare, is_free[bare].argmax(axis=1)] = False
+    first = law.n_own + subjects.z.shape[1]
+    places = np.where(is_free, first + is_free.cumsum().reshape(shape) - 1, -1)
+    return Samples(levels, is_random, random, sizes, places)
+
+
+def _discrete(value: Column, name: str) -> Factor:
+    if isinstance(value, Factor):
+        check_is_labels(value, name)
+    return as_factor(value, name).without_empty()
+
+
+def _check_identified(frame: Frame, subjects: Subjects, levels: Factor, random: Floats, sizes: Floats) -> None:
+    """Only a random sample shows how common a category is: supplements give ratios of odds."""
+    law = subjects.law
+    what = "the thresholds" if law.n_own else "the intercept"
+    if not random.any():
+        raise DataError(
+            f"No row is in the random sample, so the design does not identify {what}. Odds ratios "
+            "alone can be had from glm; with the cohort's outcomes, use twophase."
+        )
+    if (absent := np.flatnonzero(random.sum(axis=0) == 0)).size:
+        raise DataError(
+            f"Nobody in the random sample has {law.describe(absent[0], frame.response_name)}, so "
+            f"the design does not identify {what}. With the cohort's outcomes, use twophase."
+        )
+    if (bare := np.flatnonzero((np.count_nonzero(random, axis=1) < 2) & sizes.any(axis=1))).size:
+        shifts = levels.codes[:, None] == bare
+        constant = np.ones((len(shifts), int(law.n_own > 0)))
+        joined = np.asfortranarray(np.hstack([constant, subjects.z, shifts]))
+        aliased = working_matrix(joined, np.arange(len(joined)))[1].aliased[-len(bare) :]
+        if aliased.any():
+            raise DataError(
+                f"Where {levels.labels[bare[aliased][0]]}, the random sample is empty or has one "
+                "outcome only, so the design does not identify that level's own intercept. Take "
+                "the level's term out of the model, or merge levels."
+            )

@@ -1,0 +1,160 @@
+"""Regression in a cohort whose costly covariates were measured only on a sample."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from medmodels.errors import DataError, checked_options, choose, listing, positive
+from medmodels.formula import Frame, Grammar, Phases, model_frame
+from medmodels.numerics.families import Family
+from medmodels.numerics.threads import SERIAL_BLAS
+from medmodels.results import Call
+from medmodels.sampling.cohort import build_cohort
+from medmodels.sampling.estimators import METHODS, Weighted
+from medmodels.sampling.law import read_law, sampling_family
+from medmodels.sampling.sample_results import sample_fields
+from medmodels.sampling.smoothing import Smooth, maximise_smooth, penalty_of
+from medmodels.sampling.subjects import Coordinates, working_coordinates
+from medmodels.sampling.twophase_results import TwoPhaseResults
+
+GRAMMAR = Grammar("twophase", frozenset(["offset", "pspline"]), lists=("auxiliary",))
+
+
+@checked_options
+def twophase(
+    formula: str,
+    data: Any,
+    *,
+    phase2: str | list[str],
+    cutpoints: Any = None,
+    auxiliary: Any = None,
+    family: Any = "gaussian",
+    link: str | None = None,
+    method: str = "estimated",
+    bandwidth: float | None = None,
+    subset: Any = None,
+    offset: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    env: Mapping[str, Any] | None = None,
+) -> TwoPhaseResults:
+    """Fit a regression to a whole cohort, in which only a validated sample has the exposure.
+
+    The sample may be drawn within strata of the outcome and of discrete auxiliary variables.
+
+    Parameters
+    ----------
+    formula : str
+        An R formula. ``pspline(x)`` is a curve whose smoothness is chosen from the data.
+    data : DataFrame, dict of arrays, or Polars or Arrow table
+        The whole cohort.
+    phase2 : str or list of str
+        The costly columns. The rows that have them all are the validated ones.
+    cutpoints : array_like, optional
+        For a Gaussian or Poisson outcome, the upper ends of all sampling strata but the last.
+    auxiliary : str, list of str or array_like, optional
+        Variables known for everyone that the sampling depended on, or that predict the costly
+        ones. Given the model's covariates, they must say nothing more of the outcome.
+    family : {"gaussian", "binomial", "poisson", "ordinal"}
+        The ordinal model is ``P(Y <= k) = F(threshold_k - x'b)``.
+    link : {"logit", "probit", "cloglog", "cauchit"}, optional
+        For a binomial or ordinal outcome.
+    method : {"estimated", "ml", "weighted"}
+        Estimated likelihood; semiparametric maximum likelihood; or the likelihood of the
+        validated rows alone, weighted by the inverse of their stratum's sampling fraction.
+    bandwidth : float, optional
+        The kernel's half-width, as a share of the n validated rows of a cell. By default
+        ``n ** (-1 / 3)``. It matters only where a variable known for everyone is continuous.
+    subset, offset, freq_weights, missing, env
+        As in `lm`. A gap in a `phase2` column never counts as missing.
+
+    Returns
+    -------
+    TwoPhaseResults
+
+    References
+    ----------
+    Zhou and You (2007), Semiparametric methods for data from an outcome-dependent sampling scheme.
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> wilms = mm.datasets.load("nwtco")
+    >>> chosen = (wilms["rel"] == 1) | (wilms["instit"] == 2) | wilms["in.subcohort"]
+    >>> wilms["histol"] = wilms["histol"].where(chosen)
+    >>> fit = mm.twophase(
+    ...     "rel ~ factor(histol) + factor(stage)",
+    ...     wilms,
+    ...     phase2="histol",
+    ...     auxiliary="instit",
+    ...     family="binomial",
+    ... )
+    >>> fit.tidy().round(3).iloc[1, :3].tolist()
+    ['factor(histol)[T.2]', np.float64(1.681), np.float64(0.129)]
+    """
+    call = Call.of(twophase, locals())
+    choose("method", method, METHODS)
+    if bandwidth is not None and not positive("bandwidth", bandwidth) <= 1:
+        raise DataError(f"bandwidth is a share of the validated rows, 1 at most, not {bandwidth}.")
+    found = sampling_family(family, link)
+    grammar = replace(GRAMMAR, baseline=found.name == "ordinal")
+    return fit_twophase(call, model_frame(grammar, formula, data, call.options), found)
+
+
+def fit_twophase(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:
+    with SERIAL_BLAS:  # its products are all small
+        return _fit(call, frame, family)
+
+
+def _fit(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:
+    phases, options = frame.phases, call.options
+    assert phases
+    law, response = read_law(frame, family, options["cutpoints"])
+    if not phases.validated.any():
+        raise DataError(f"Nobody is validated among the rows used ({frame.rows}).")
+    z, coordinates = working_coordinates(frame, law, np.flatnonzero(phases.validated))
+    cohort = build_cohort(frame, law, response, z, coordinates, options["method"], options["bandwidth"])
+    _check_represented(frame, phases, coordinates)
+    smooths = {
+        label: Smooth(spline, np.append(np.zeros(law.n_own), coordinates.penalties[label]))
+        for label, (spline, _) in frame.splines.items()
+    }
+
+    start = cohort.guess()
+    if options["method"] != "weighted":
+        weighted = maximise_smooth(Weighted(cohort).likelihood, start, smooths, None)[0].solution
+        start = weighted.coef if weighted.converged else start
+    estimator = METHODS[options["method"]](cohort)
+    fit, smooths = maximise_smooth(estimator.likelihood, start, smooths, estimator.excess)
+    # As a prior, a penalty adds to the score's variance what it adds to the information.
+    prior = penalty_of(smooths, len(start), as_noise=True) - penalty_of(smooths, len(start))
+    cov = fit.bread + fit.bread @ (estimator.excess(fit.solution.coef) + np.diag(prior)) @ fit.bread
+    is_exact = options["method"] == "ml" and not (smooths or cohort.n_trends)
+    return TwoPhaseResults(
+        **sample_fields(call, frame, law, response, coordinates, fit, cov),
+        _cohort=cohort,
+        _smooths=smooths,
+        method=options["method"],
+        llf=fit.value if is_exact else np.nan,
+        n_validated=round(float(response.counts[phases.validated].sum())),
+    )
+
+
+def _check_represented(frame: Frame, phases: Phases, coordinates: Coordinates) -> None:
+    """Refuse columns that are collinear among the validated rows, but not in the cohort."""
+    null_space, costly = coordinates.basis.null_space, phases.columns(frame.design)
+    for direction in null_space.T[~null_space[costly].any(axis=0)]:
+        used = np.flatnonzero(direction)
+        terms = frame.x[:, used] * direction[used]
+        total = terms.sum(axis=1)
+        off = np.abs(total - total[phases.validated.argmax()]) > 1e-5 * np.abs(terms).max()
+        if off.any():
+            names = [frame.design.names[j] for j in used]
+            raise DataError(
+                f"Nobody is validated who is like {frame.rows.name(off)} in {listing(names)}, so "
+                f"{listing(phases.names)} cannot be estimated for them. Merge sparse levels."
+            )
