@@ -115,9 +115,9 @@ class _Slice(Objective):
         self.gradient[:] = (gradient[:p] - self.penalty * coef) @ free
         self.information[:] = self.curvature = free.T @ information[:p, :p] @ free + self.ridge
         self.is_concave = not len(step) or not lapack.dpotrf(self.curvature)[1]
-        if not self.is_concave and np.isfinite(self.curvature).all():
-            sizes = np.sqrt(np.abs(self.curvature.diagonal()) + 1e-300)
-            values, vectors = np.linalg.eigh(self.curvature / sizes / sizes[:, None])
+        if not self.is_concave and np.isfinite(self.value) and np.isfinite(self.curvature).all():
+            sizes = np.sqrt(np.abs(self.curvature).diagonal().clip(1e-100))
+            values, vectors = np.linalg.eigh((self.curvature / sizes / sizes[:, None]).clip(-1e9, 1e9))
             vectors *= sizes[:, None]
             self.information[:] = (vectors * np.maximum(np.abs(values), 1e-3)) @ vectors.T
         return 0
