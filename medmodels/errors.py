@@ -7,7 +7,7 @@ import functools
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, ParamSpec, TypeVar
 
@@ -70,6 +70,12 @@ def choose(what: str, value: object, valid: Collection[str]) -> str:
         return value
     choices = listing(list(valid), limit=30)
     raise DataError(f"{what} must be one of {choices}, not {value!r}.{nearest(value, valid)}")
+
+
+def spelled(what: str, name: object, spellings: Mapping[str, str]) -> str:
+    """The choice that `name` stands for. `spellings` are in lower case, without punctuation."""
+    plain = "".join(filter(str.isalnum, str(name).lower()))
+    return spellings.get(plain) or choose(what, name, dict.fromkeys(spellings.values()))
 
 
 def positive(what: str, value: object) -> float:

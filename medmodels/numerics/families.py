@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from medmodels.errors import DataError, checked_options, choose, positive
+from medmodels.errors import DataError, checked_options, choose, positive, spelled
 from medmodels.numerics._families import Link, Variance
 from medmodels.numerics.arrays import Floats
 
@@ -167,7 +167,7 @@ def quasi(variance: str = "constant", link: str = "identity") -> Family:
 def resolve_family(family: Any, link: str | None) -> Family:
     """The family that a name or a statsmodels object stands for, with `link` if one is given."""
     if isinstance(family, str):
-        family = FAMILIES[_spelled("family", family, _FAMILY_SPELLINGS)]
+        family = FAMILIES[spelled("family", family, _FAMILY_SPELLINGS)]
     elif type(family).__module__.startswith("statsmodels.") and hasattr(family, "link"):
         alpha = getattr(family, "alpha", None)
         family = resolve_family(type(family).__name__, type(family.link).__name__)
@@ -175,15 +175,10 @@ def resolve_family(family: Any, link: str | None) -> Family:
     elif not isinstance(family, Family):
         raise DataError(f"family must be a name or a statsmodels family object, not {family!r}.")
     if link is not None:
-        family = replace(family, link=_spelled("link", link, _LINK_SPELLINGS))
+        family = replace(family, link=spelled("link", link, _LINK_SPELLINGS))
     if family.link in PROBABILITY_LINKS and not (
         family.variance in (Variance.BINOMIAL, Variance.CONSTANT) or family.name == "quasi"
     ):
         raise DataError(f"The {family.link} link is for probabilities, not for {family.name} data.")
     assert isinstance(family, Family)
     return family
-
-
-def _spelled(what: str, name: object, spellings: dict[str, str]) -> str:
-    plain = "".join(filter(str.isalnum, str(name).lower()))
-    return spellings.get(plain) or choose(what, name, dict.fromkeys(spellings.values()))
