@@ -4,13 +4,15 @@ One sweep over the event times (see risk_sets.py for their order) keeps the risk
 S0 = sum r and S1 = sum r z, where r = w exp(eta), and the cumulative hazard H. A row's expected
 number of events c is r times the growth of H while it is at risk. Then
 
-    gradient = Z'(w died - c),   information = Z' diag(c) Z - M'M,
+    gradient = Z'(e - c),   information = Z' diag(c) Z - M'M,
 
-where M holds the risk sets' means, so that all p by p work goes to BLAS.
+where M holds the risk sets' means, so that all p by p work goes to BLAS. The weight e of a row's
+event is usually w. Under Breslow's rule it may differ, and w may be 0, as in a case-cohort study.
 
 Running sums lose their digits when the risk set's weight changes by orders of magnitude, or once
 most of its rows have left. The sweep then settles every row and starts its sums afresh, with the
-largest eta as their origin. Z is n by p, row-major and in the order of the sweep; w > 0.
+largest eta as their origin. Z is n by p, row-major and in the order of the sweep. Each risk set
+has a row with w > 0.
 """
 
 import numpy as np
@@ -79,7 +81,7 @@ cdef class Sweep:
 
     cdef readonly object expected, log_hazard, means, scores
     cdef const double[:, ::1] z
-    cdef const double[::1] weights, offset, steps, coef
+    cdef const double[::1] weights, events, own, offset, steps, coef
     cdef const Py_ssize_t[::1] entries, ends, leavers, exits, blocks
     cdef const Py_ssize_t[::1] block_chunks
     cdef double[::1] eta, risk, _expected, _log_hazard, values
@@ -88,10 +90,11 @@ cdef class Sweep:
     cdef Py_ssize_t p, n_row_chunks
     cdef bint wants_scores
 
-    def __init__(self, sets, z, weights, offset, steps, bint wants_scores):
+    def __init__(self, sets, z, weights, events, offset, steps, bint wants_scores):
         cdef Py_ssize_t k, n_means = 0
         n, self.p = z.shape
         self.z, self.weights, self.offset, self.steps = z, weights, offset, steps
+        self.events = self.own = events
         self.entries, self.ends, self.blocks = sets.entries, sets.ends, sets.blocks
         self.leavers, self.exits = sets.leavers, sets.exits
         self.n_row_chunks = count_chunks(n, self.p)
@@ -207,8 +210,9 @@ cdef class Sweep:
             s.active[n] = i
             n += 1
         for j in range(n):
-            if self.eta[s.active[j]] > self.eta[top]:
-                top = s.active[j]
+            i = s.active[j]
+            if self.weights[i] and (self.eta[i] > self.eta[top] or not self.weights[top]):
+                top = i
 
         origin = 0 if -20 < self.eta[top] < 20 else self.eta[top]
         s.s0, s.hazard, s.n_active, s.n_left = 0, 0, 0, 0
@@ -217,7 +221,9 @@ cdef class Sweep:
         for j in range(n):
             i = s.active[j]
             # Rows that the top one outweighs for as long as they stay are never visited again.
-            if self.eta[i] - self.eta[top] < NEGLIGIBLE and self.ends[i] <= self.ends[top]:
+            if not self.weights[i] or (
+                self.eta[i] - self.eta[top] < NEGLIGIBLE and self.ends[i] <= self.ends[top]
+            ):
                 self.risk[i] = 0
                 continue
             if origin != 0 or s.origin != 0:
@@ -237,8 +243,8 @@ cdef class Sweep:
         if tied or self.wants_scores:
             memset(s.dead, 0, p * sizeof(double))
         for i in range(start, stop):
-            weight += self.weights[i]
-            value += self.weights[i] * (self.eta[i] - s.origin)
+            weight += self.events[i]
+            value += self.events[i] * (self.eta[i] - s.origin)
             if tied:
                 dead += self.risk[i]
                 add_scaled(s.dead, self.risk[i], row_of(self.z, i), p)
@@ -255,8 +261,8 @@ cdef class Sweep:
             add_scaled(s.moment, -t.b1, s.dead, p)
             for i in range(start, stop):
                 out = row_of(self._scores, i)
-                add_scaled(out, -self.risk[i] * t.b1 - self.weights[i] * t.a0 / weight, s.s1, p)
-                add_scaled(out, self.risk[i] * t.b2 + self.weights[i] * t.a1 / weight, s.dead, p)
+                add_scaled(out, -self.risk[i] * t.b1 - self.own[i] * t.a0 / weight, s.s1, p)
+                add_scaled(out, self.risk[i] * t.b2 + self.own[i] * t.a1 / weight, s.dead, p)
             return
         # The outer products of Efron's d means have rank two, so two rows stand for them all.
         out, root = row_of(self._means, self.mean_rows[k]), sqrt(t.b0)
@@ -265,14 +271,15 @@ cdef class Sweep:
             add_scaled(out, -t.b1 / root, s.dead, p)
             set_scaled(out + p, sqrt(max(t.b2 - t.b1 * t.b1 / t.b0, 0.0)), s.dead, p)
 
-    def score_residuals(self, coef, const double[::1] events):
-        """Each row's share of the gradient, given its weighted `events`."""
+    def score_residuals(self, coef, const double[::1] own):
+        """Each row's share of the gradient, in which its event has the weight `own`."""
         cdef Py_ssize_t i
         cdef double residual
+        self.own = own
         self.run(coef)
         with nogil:
-            for i in range(events.shape[0]):
-                residual = events[i] - self._expected[i]
+            for i in range(own.shape[0]):
+                residual = own[i] - self._expected[i]
                 add_scaled(row_of(self._scores, i), residual, row_of(self.z, i), self.p)
         return self.scores
 
@@ -280,23 +287,22 @@ cdef class Sweep:
 cdef class PartialLikelihood(Objective):
     cdef readonly Sweep sweep
     cdef CrossProduct rows, means
-    cdef const double[::1] events
     cdef double[::1] residuals, unused
     cdef double[:, ::1] of_means
 
-    def __init__(self, Sweep sweep, events):
+    def __init__(self, Sweep sweep):
         Objective.__init__(self, sweep.p, is_hessian=True)
-        self.sweep, self.events = sweep, events
+        self.sweep = sweep
         self.rows, self.means = CrossProduct(sweep.z.base), CrossProduct(sweep.means, False)
         self.residuals = sweep.eta  # free once the sweep has run
         self.unused, self.of_means = np.empty(sweep.p), np.empty((sweep.p, sweep.p))
 
     cpdef int evaluate(self, const double[::1] coef) except -1:
         cdef Py_ssize_t i, p = coef.shape[0]
-        cdef const double[::1] expected = self.sweep._expected
+        cdef const double[::1] events = self.sweep.events, expected = self.sweep._expected
         self.value = self.sweep.run(coef)
         for i in range(expected.shape[0]):
-            self.residuals[i] = self.events[i] - expected[i]
+            self.residuals[i] = events[i] - expected[i]
         self.rows.compute(expected, self.residuals, self._information, self._gradient)
         self.means.compute(None, None, self.of_means, self.unused)
         add_scaled(row_of(self._information, 0), -1, row_of(self.of_means, 0), p * p)

@@ -73,11 +73,11 @@ class Cohort:
     def sweep(self, wants_scores: bool = False) -> Sweep:
         """As in R, the residuals and baseline of an exact fit follow Breslow's rule."""
         steps = self.deaths if self.ties == "efron" else np.ones_like(self.deaths)
-        return Sweep(self.sets, self.z, self.weights, self.offset, steps, wants_scores)
+        return Sweep(self.sets, self.z, self.weights, self.events, self.offset, steps, wants_scores)
 
     def _likelihood(self) -> Objective:
         if self.ties != "exact" or (deaths := self.deaths).max() == 1:
-            return PartialLikelihood(self.sweep(), self.events)
+            return PartialLikelihood(self.sweep())
         sets, p = self.sets, self.z.shape[1]
         runs = np.append(0, np.flatnonzero(np.diff(sets.exits)))
         depths = np.maximum.reduceat(deaths, runs[:-1]).astype(np.intp)
@@ -110,6 +110,10 @@ class Cohort:
     def scores(self, coef: Floats) -> Floats:
         """Each row's share of the gradient, weights included."""
         return self.sweep(wants_scores=True).score_residuals(coef, self.events)
+
+    def scores_at_risk(self, coef: Floats) -> Floats:
+        """The part of `scores` that comes from being at risk, and not from the row's own event."""
+        return self.sweep(wants_scores=True).score_residuals(coef, np.zeros_like(self.events))
 
     def concordance(self, predictor: Floats, units: Units) -> tuple[float, float]:
         """Harrell's C and its infinitesimal-jackknife standard error; NaN with no pairs."""
