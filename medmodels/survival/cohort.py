@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from medmodels.errors import DataError
+from medmodels.formula import Frame
 from medmodels.numerics._newton import Objective, maximize
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.basis import Basis, working_matrix
@@ -18,7 +19,8 @@ from medmodels.numerics.solution import Solution
 from medmodels.survival._concordance import concordance
 from medmodels.survival._exact import ExactLikelihood
 from medmodels.survival._sweep import PartialLikelihood, Sweep
-from medmodels.survival.risk_sets import RiskSets
+from medmodels.survival.follow_up import FollowUp
+from medmodels.survival.risk_sets import RiskSets, build_risk_sets
 
 _TOLERANCE = 1e-15  # on the squared step in standard errors
 _MAX_ITERATIONS = 100
@@ -122,3 +124,16 @@ class Cohort:
         del predictor, distinct  # this is where a narrow fit's memory peaks
         value, influence = concordance(self.sets, ranks, n_ranks, self.weights)
         return value, math.sqrt(units.outer_sum(influence)[0, 0])
+
+
+def build_cohort(frame: Frame, follow_up: FollowUp, ties: str) -> tuple[Cohort, Basis]:
+    sets = build_risk_sets(follow_up)
+    rows = sets.rows
+    z, basis = working_matrix(frame.x, rows, blocks=sets.block_rows)
+    counts = None if frame.counts is None else frame.counts[rows]
+    weights = np.ones(len(rows)) if frame.weights is None else frame.weights.take(rows)
+    if counts is not None:
+        weights *= counts
+    offset = np.zeros(len(rows)) if frame.offset is None else frame.offset[rows]
+    events = weights * follow_up.died.take(rows)
+    return Cohort(sets, z, weights, counts, events, sets.deaths(counts), offset, ties), basis

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, checked_options, choose, flag, listing
+from medmodels.errors import DataError, ModelWarning, checked_options, choose, flag, listing
 from medmodels.formula import Frame, Grammar, Groups, as_labels, model_frame
 from medmodels.numerics._symmetric import invert, quadratic_form
-from medmodels.numerics.basis import Basis, working_matrix
-from medmodels.numerics.estimate import Estimate
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.basis import Basis
+from medmodels.numerics.estimate import Divergence, Estimate
 from medmodels.numerics.sandwich import sandwich
 from medmodels.numerics.solution import Status
 from medmodels.numerics.threads import own_threads
@@ -22,12 +23,12 @@ from medmodels.results import (
     convergence_warnings,
     divergence_warning,
 )
-from medmodels.survival.cohort import Cohort, Units
+from medmodels.survival.cohort import Cohort, CoxFit, Units, build_cohort
 from medmodels.survival.cox_results import CoxResults
 from medmodels.survival.follow_up import FollowUp, read_follow_up
 from medmodels.survival.monotone import fit_limit
-from medmodels.survival.risk_sets import build_risk_sets
 
+CONSTANT = "does not vary among those at risk together"
 _GRAMMAR = Grammar(
     "coxph", frozenset(["offset", "strata", "cluster"]), roles=("id",), baseline=True
 )
@@ -108,28 +109,12 @@ def _fit(call: Call, frame: Frame, ties: str, robust: bool | None) -> CoxResults
     follow_up = read_follow_up(frame, ids)
     subjects = frame.subject or ids
     robust = _is_robust(frame, ids, follow_up, robust, ties)
-    cohort, basis = _cohort(frame, follow_up, ties)
-    warnings = alias_warnings(frame, basis, "does not vary among those at risk together")
+    cohort, basis = build_cohort(frame, follow_up, ties)
+    warnings = alias_warnings(frame, basis, CONSTANT)
     if robust and subjects:
         warnings += cluster_warnings(frame, subjects, basis.rank)
 
-    fit = cohort.fit()
-    if np.isnan(quadratic_form(fit.null.information, fit.null.gradient)):
-        raise DataError(
-            f"The events carry no information on some of {listing(frame.design.names)}: they vary "
-            "only where every row at risk has the event, or where weights or offsets leave one."
-        )
-    divergence, bread = None, invert(fit.information)
-    if not fit.solution.converged:
-        if limit := fit_limit(cohort, fit, frame.x, basis):
-            fit, divergence, bread = limit
-            cause = "the partial likelihood is monotone, as when a group has no events"
-            warnings.append(divergence_warning(frame, divergence, cause))
-        elif fit.solution.status is Status.SINGULAR:
-            raise DataError("The information is singular. Look for extreme values in the data.")
-        else:
-            warnings += convergence_warnings(fit.solution)
-
+    fit, divergence, bread = settle(frame, cohort, basis, cohort.fit(), warnings)
     solution = fit.solution
     rows = cohort.sets.rows
     units = Units(None, len(rows), cohort.counts)
@@ -154,6 +139,28 @@ def _fit(call: Call, frame: Frame, ties: str, robust: bool | None) -> CoxResults
     )
 
 
+def settle(
+    frame: Frame, cohort: Cohort, basis: Basis, fit: CoxFit, warnings: list[ModelWarning]
+) -> tuple[CoxFit, Divergence | None, Floats]:
+    """The fit or its limit, how it diverges, and its inverse information. Adds to `warnings`."""
+    if np.isnan(quadratic_form(fit.null.information, fit.null.gradient)):
+        raise DataError(
+            f"The events carry no information on some of {listing(frame.design.names)}: they vary "
+            "only where every row at risk has the event, or where weights or offsets leave one."
+        )
+    divergence, bread = None, invert(fit.information)
+    if not fit.solution.converged:
+        if limit := fit_limit(cohort, fit, frame.x, basis):
+            fit, divergence, bread = limit
+            cause = "the partial likelihood is monotone, as when a group has no events"
+            warnings.append(divergence_warning(frame, divergence, cause))
+        elif fit.solution.status is Status.SINGULAR:
+            raise DataError("The information is singular. Look for extreme values in the data.")
+        else:
+            warnings += convergence_warnings(fit.solution)
+    return fit, divergence, bread
+
+
 def _is_robust(
     frame: Frame, ids: Groups | None, follow_up: FollowUp, robust: bool | None, ties: str
 ) -> bool:
@@ -171,16 +178,3 @@ def _is_robust(
     if cause and ties == "exact":
         raise DataError(f"ties='exact' has no robust variance, so it cannot take {cause}.")
     return cause is not None
-
-
-def _cohort(frame: Frame, follow_up: FollowUp, ties: str) -> tuple[Cohort, Basis]:
-    sets = build_risk_sets(follow_up)
-    rows = sets.rows
-    z, basis = working_matrix(frame.x, rows, blocks=sets.block_rows)
-    counts = None if frame.counts is None else frame.counts[rows]
-    weights = np.ones(len(rows)) if frame.weights is None else frame.weights.take(rows)
-    if counts is not None:
-        weights *= counts
-    offset = np.zeros(len(rows)) if frame.offset is None else frame.offset[rows]
-    events = weights * follow_up.died.take(rows)
-    return Cohort(sets, z, weights, counts, events, sets.deaths(counts), offset, ties), basis

@@ -25,13 +25,16 @@ class FollowUp:
     n_strata: int
 
 
-def read_follow_up(frame: Frame, ids: Groups | None) -> FollowUp:
-    response, n = frame.response, frame.rows.n_used
+def as_surv(response: object, name: str) -> Surv:
     if not isinstance(response, Surv):
         raise FormulaError(
-            f"The response must be Surv(time, status) or Surv(start, stop, status), not "
-            f"{frame.response_name}."
+            f"The response must be Surv(time, status) or Surv(start, stop, status), not {name}."
         )
+    return response
+
+
+def read_follow_up(frame: Frame, ids: Groups | None) -> FollowUp:
+    response, n = as_surv(frame.response, frame.response_name), frame.rows.n_used
     died = response.status == 1
     if not np.count_nonzero(died):
         raise DataError(f"There are no events in the rows used (an event is {response.event}).")

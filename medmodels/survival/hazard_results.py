@@ -1,0 +1,221 @@
+"""What every proportional hazards fit offers: predictions, a baseline hazard and residuals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from medmodels.errors import DataError, checked_options, choose, flag
+from medmodels.formula import Surv, new_rows
+from medmodels.numerics._symmetric import quadratic_form
+from medmodels.numerics.arrays import Floats
+from medmodels.results import Comparable, Facts, Results
+from medmodels.survival.cohort import Cohort
+from medmodels.survival.follow_up import FollowUp
+from medmodels.survival.prediction import Predictor, exp
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class HazardResults(Results):
+    """A fit that maximised the likelihood of `_cohort`, whose inverse information is `_bread`."""
+
+    _follow_up: FollowUp
+    _cohort: Cohort
+    _bread: Floats
+
+    @cached_property
+    def n_events(self) -> int:
+        return int(self._cohort.deaths.sum())
+
+    @checked_options
+    def predict(
+        self,
+        newdata: Any = None,
+        type: str = "lp",
+        *,
+        reference: str = "strata",
+        times: Any = None,
+        interval: str | None = None,
+        alpha: float = 0.05,
+    ) -> pd.Series[float] | pd.DataFrame:
+        """Predict for new rows, with the levels, knots and centres of the fit.
+
+        Parameters
+        ----------
+        newdata : optional
+            By default the rows that were fitted. A row with a missing value gives NaN.
+        type : {"lp", "risk", "expected", "survival"}
+            The linear predictor; its exponential; the expected number of events in the row's
+            follow-up; or the probability of none. The last two need the columns of the response,
+            unless `times` is given.
+        reference : {"strata", "sample", "zero"}
+            What "lp" and "risk" are relative to, as in R: the means of the row's stratum, those
+            of the whole sample, or zero. The sample means leave 0/1 columns at zero.
+        times : array_like, optional
+            Give "expected" or "survival" from the origin to each of these times, with the row's
+            covariates held fixed. Past a stratum's last follow-up the result is NaN.
+        interval : {"confidence"}, optional
+            Add standard errors and limits to "lp" or "risk".
+        alpha : float
+            One minus the level of the limits.
+
+        Returns
+        -------
+        Series or DataFrame
+            With `times`, a column for each. With an interval, the columns ``fit``, ``se``,
+            ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.coxph("Surv(time, status) ~ sex", mm.datasets.load("lung"))
+        >>> fit.predict({"sex": [1, 2]}, "survival", times=[180, 365]).round(3)
+        time    180    365
+        0     0.675  0.335
+        1     0.793  0.526
+        """
+        kind = choose("type", type, ("lp", "risk", "expected", "survival"))
+        choose("reference", reference, ("strata", "sample", "zero"))
+        if kind in ("expected", "survival"):
+            if interval is not None:
+                raise DataError("An interval is available for type='lp' and type='risk'.")
+            return self._predict_events(newdata, times, as_survival=kind == "survival")
+        if times is not None:
+            raise DataError("times= goes with type='survival' or type='expected'.")
+        rows = new_rows(self._frame, newdata, with_strata=reference == "strata")
+        lp = self._predictor.centred(rows, reference)
+        if interval is None:
+            return rows.series(exp(lp) if kind == "risk" else lp)
+        choose("interval", interval, ("confidence",))
+        variances = self._predictor.variances(rows, reference)
+        inverse = None if kind == "lp" else lambda lp: (exp(lp),) * 2
+        return self._with_interval(rows, lp, variances, alpha, inverse)
+
+    @checked_options
+    def basehaz(self, centered: bool = True) -> pd.DataFrame:
+        """The cumulative baseline hazard, by the fit's rule for ties.
+
+        Parameters
+        ----------
+        centered : bool
+            At the sample means of the covariates and the offset (0/1 columns stay at zero), as in
+            R; or, if false, where all of them are zero.
+
+        Returns
+        -------
+        DataFrame
+            ``hazard`` at each distinct ``time`` of follow-up, and ``strata`` if there are any.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.coxph("Surv(time, status) ~ age", mm.datasets.load("lung"))
+        >>> fit.basehaz().head(2).round(4)
+           hazard  time
+        0  0.0043   5.0
+        1  0.0174  11.0
+        """
+        strata, times, hazard = self._predictor.baseline_table(flag("centered", centered))
+        columns: dict[str, Any] = {"hazard": hazard, "time": times}
+        if groups := self._frame.strata:
+            columns["strata"] = pd.Categorical.from_codes(strata, pd.Index(groups.factor.labels))
+        return pd.DataFrame(columns, copy=True)
+
+    @checked_options
+    def residuals(self, type: str = "martingale") -> pd.Series[float] | pd.DataFrame:
+        """Residuals of the rows that were fitted, in the data's order.
+
+        Parameters
+        ----------
+        type : {"martingale", "deviance", "score", "dfbeta"}
+            As in R, where only "dfbeta" includes the sampling weights. The last two have a
+            column for each coefficient.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.coxph("Surv(time, status) ~ age", mm.datasets.load("lung"))
+        >>> fit.residuals("deviance").head(3).round(3).tolist()
+        [0.174, -0.225, -2.265]
+        """
+        kind = choose("type", type, ("martingale", "deviance", "score", "dfbeta"))
+        if kind in ("martingale", "deviance"):
+            died, expected = self._follow_up.died, self._predictor.fitted_events
+            values = died - expected
+            if kind == "deviance":
+                values = np.sign(values) * np.sqrt(np.abs(2 * (values + xlogy(died, expected))))
+            return self._by_row(values)
+
+        cohort, estimate, frame = self._cohort, self._estimate, self._frame
+        if cohort.ties == "exact":
+            raise DataError(f"A fit with exact ties has no {kind} residuals.")
+        kept = ~estimate.basis.aliased
+        transform, scores = estimate.transform[kept], cohort.scores(estimate.working)
+        if kind == "score":
+            scores = scores @ np.linalg.inv(transform) / cohort.weights[:, None]
+        else:
+            scores = scores @ (self._bread @ transform.T)
+            scores /= 1 if cohort.counts is None else cohort.counts[:, None]
+        table = np.zeros(frame.x.shape)
+        table[np.ix_(cohort.sets.rows, kept)] = scores
+        table[:, ~estimate.estimable] = np.nan
+        return pd.DataFrame(table, frame.rows.labels, frame.design.names)
+
+    def _predict_events(
+        self, newdata: Any, times: Any, as_survival: bool
+    ) -> pd.Series[float] | pd.DataFrame:
+        rows = new_rows(self._frame, newdata, with_response=times is None)
+        if times is not None:
+            grid = np.atleast_1d(times)
+            if grid.ndim != 1 or grid.dtype.kind not in "iuf" or not np.isfinite(grid).all():
+                raise DataError("times must be finite numbers, in the unit of the follow-up.")
+            values = self._predictor.expected_by(rows, grid.astype(np.float64))
+        elif newdata is None:
+            values = self._predictor.fitted_events.copy()
+        else:
+            values = self._predictor.expected(rows)
+        values = np.exp(-values) if as_survival else values
+        if times is None:
+            return rows.series(values)
+        return pd.DataFrame(rows.spread(values), rows.index, pd.Index(grid, name="time"))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self._frame, self._follow_up, self._cohort, self._estimate)
+
+    @property
+    def _wald_statistic(self) -> float:
+        """That of all the coefficients together."""
+        estimate = self._estimate
+        if estimate.divergence:
+            return np.nan
+        return quadratic_form(estimate.working_cov, estimate.working)
+
+    @property
+    def _ratio(self) -> str:
+        return "Hazard ratio"
+
+    def _setup(self) -> Facts:
+        frame = self._frame
+        assert isinstance(frame.response, Surv)
+        facts = {
+            "Events": f"{self.n_events}, where {frame.response.event}",
+            "Ties": "exact" if self._cohort.ties == "exact" else self._cohort.ties.title(),
+        }
+        if frame.strata:
+            facts["Strata"] = f"{len(frame.strata)} of {frame.strata.name}"
+        return facts
+
+    def _comparable_as(self, model: str, weights: Floats | None) -> Comparable:
+        frame, span = self._frame, self._frame.response
+        assert isinstance(span, Surv)
+        kind = f"{model}, strata {frame.strata.name if frame.strata else None}"
+        vectors = (span.stop, span.status, span.start, weights, frame.counts)
+        response = [vector for vector in vectors if vector is not None]
+        rank = self._estimate.basis.rank
+        return Comparable(kind, response, rank, self.n_events, has_baseline=True)
