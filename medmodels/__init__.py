@@ -29,12 +29,13 @@ if TYPE_CHECKING:
     from medmodels.mixed import GLMMResults, LMMResults, glmer, lmer
     from medmodels.numerics.families import negative_binomial, quasi
     from medmodels.results import Results
-    from medmodels.survival import CoxResults, coxph
+    from medmodels.survival import CaseCohortResults, CoxResults, cch, coxph
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AliasWarning",
+    "CaseCohortResults",
     "ConvergenceWarning",
     "CoxResults",
     "DataError",
@@ -49,6 +50,7 @@ __all__ = [
     "Results",
     "SeparationWarning",
     "anova",
+    "cch",
     "coxph",
     "datasets",
     "gee",
@@ -69,7 +71,7 @@ _HOMES = {
     "mixed": ["GLMMResults", "LMMResults", "glmer", "lmer"],
     "numerics.families": ["negative_binomial", "quasi"],
     "results": ["Results"],
-    "survival": ["CoxResults", "coxph"],
+    "survival": ["CaseCohortResults", "CoxResults", "cch", "coxph"],
 }
 
 
