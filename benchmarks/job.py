@@ -31,10 +31,10 @@ class Model:
 
     Factors come first in `terms`, and the spline follows them all, so that every program puts
     the coefficients in the same order. Each of `groups` has a random intercept, and a correlated
-    random slope if there is a `slope`.
+    random slope if there is a `slope`. A case-cohort sample has the columns `id` and `subcohort`.
     """
 
-    fitter: Literal["coxph", "gee", "lm", "glm", "lmer", "glmer"]
+    fitter: Literal["coxph", "cch", "gee", "lm", "glm", "lmer", "glmer"]
     terms: tuple[str, ...]
     response: tuple[str, ...] = ("y",)
     family: str = "gaussian"
@@ -47,6 +47,7 @@ class Model:
     time: str | None = None
     groups: tuple[str, ...] = ()
     slope: str | None = None
+    cohort_size: int | None = None
 
     @property
     def formula(self) -> str:
@@ -59,7 +60,7 @@ class Model:
         if self.strata:
             terms.append(f"strata({self.strata})")
         terms += (f"({self.slope or 1} | {group})" for group in self.groups)
-        if self.fitter == "coxph":
+        if self.fitter in ("coxph", "cch"):
             response = f"Surv({response})"
             if self.cluster:
                 terms.append(f"cluster({self.cluster})")

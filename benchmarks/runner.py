@@ -60,7 +60,7 @@ def peers(python: str, rscript: str) -> list[Program]:
     """Every peer, installed or not."""
     return [
         Program("R", (rscript, str(ROOT / "benchmarks" / "worker.R"))),
-        Program("PyPI survival", _worker(python, "survival"), lambda w: w.model.fitter == "coxph"),
+        Program("PyPI survival", _worker(python, "survival"), _is_survival),
         Program("lifelines", _worker(python, "lifelines"), _is_plain_cox),
         Program("statsmodels", _worker(python, "statsmodels"), _statsmodels_can_do),
         Program("glum", _worker(python, "glum"), _glum_can_do),
@@ -91,6 +91,10 @@ def run(workload: Workload, programs: Iterable[Program], timeout: float) -> Outc
 
 def _worker(python: str, package: str) -> tuple[str, ...]:
     return python, "-m", "benchmarks.worker", package
+
+
+def _is_survival(workload: Workload) -> bool:
+    return workload.model.fitter in ("coxph", "cch")
 
 
 def _is_plain_cox(workload: Workload) -> bool:

@@ -34,6 +34,20 @@ def registry(rng: Generator, rows: int) -> pd.DataFrame:
     return frame
 
 
+def case_cohort(rng: Generator, size: int, cases: int, drawn: int, covariates: int) -> pd.DataFrame:
+    """The cases and a random subcohort, from a cohort followed until it has about `cases`."""
+    frame, predictor = _covariates(rng, size, covariates)
+    event, censoring = rng.exponential(np.exp(-predictor)), rng.uniform(0, FOLLOW_UP, size)
+    event /= np.quantile(event / censoring, cases / size)
+    frame = frame.assign(
+        id=np.arange(size),
+        time=np.ceil(np.minimum(event, censoring)),
+        status=(event <= censoring).astype(int),
+        subcohort=(rng.permutation(size) < drawn).astype(int),
+    )
+    return frame.query("status == 1 or subcohort == 1").reset_index(drop=True)
+
+
 def start_stop(rng: Generator, rows: int, covariates: int) -> pd.DataFrame:
     """Up to eight intervals a subject, each with new covariates, until an event; ten strata."""
     subjects, visits = rows // 2, 8

@@ -38,6 +38,7 @@ fit_model <- function(job, frame) {
   formula <- as.formula(job$formula)
   switch(model$fitter,
     coxph = coxph(formula, frame, ties = model$ties),
+    cch = cch(formula, frame, ~subcohort, ~id, cohort.size = model$cohort_size),
     gee = fit_gee(model, formula, frame),
     lm = lm(formula, frame),
     lmer = lmerTest::lmer(formula, frame),

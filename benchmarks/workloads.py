@@ -62,6 +62,14 @@ def _start_stop(rows: int, goal: float = 2) -> Workload:
     )
 
 
+def _case_cohort(size: int, cases: int, drawn: int, covariates: int) -> Workload:
+    return Workload(
+        f"Case-cohort, {cases:,} cases and {drawn:,} of {size:,}, {covariates} covariates",
+        Model("cch", covariate_names(covariates), ("time", "status"), cohort_size=size),
+        partial(simulate.case_cohort, size=size, cases=cases, drawn=drawn, covariates=covariates),
+    )
+
+
 def _gee(
     family: str, corstr: str, subjects: int, visits: int, covariates: int, goal: float = 2
 ) -> Workload:
@@ -130,6 +138,8 @@ WORKLOADS = (
         partial(simulate.registry, rows=100_000),
     ),
     _cox(5_000, 4, step=30, ties="exact"),
+    _case_cohort(4_000, 570, 670, 5),
+    _case_cohort(1_000_000, 20_000, 40_000, 10),
     Workload(
         "GEE, 20,000 x 6, text ids, shuffled rows, missed visits, factor",
         Model("gee", ("arm", *covariate_names(4)), cluster="id", corstr="exchangeable"),

@@ -12,6 +12,7 @@ from benchmarks.programs import BaseAdapter
 
 OPTIONS = {
     "coxph": ("ties",),
+    "cch": ("cohort_size",),
     "gee": ("family", "corstr", "time"),
     "lm": (),
     "glm": ("family",),
@@ -27,6 +28,8 @@ class Adapter(BaseAdapter):
         super().__init__(model)
         formula = f"{model.formula} | {model.cluster}" if model.fitter == "gee" else model.formula
         options = {name: getattr(model, name) for name in OPTIONS[model.fitter]}
+        if model.fitter == "cch":
+            options |= {"subcoh": "subcohort", "id": "id"}
         self._fit = partial(getattr(mm, model.fitter), formula, **options)
 
     def fit(self, frame: pd.DataFrame) -> Any:

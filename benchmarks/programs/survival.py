@@ -17,6 +17,8 @@ class Adapter(BaseAdapter):
 
     def fit(self, frame: pd.DataFrame) -> Any:
         model = self.model
+        if model.fitter == "cch":
+            return r.cch(model.formula, frame, "subcohort", "id", cohort_size=model.cohort_size)
         if model.spline:
             spline = r.nsk(frame[model.spline].to_numpy(), df=SPLINE_DF, b=0)
             basis = np.reshape(spline.basis, (len(frame), SPLINE_DF))
@@ -26,7 +28,8 @@ class Adapter(BaseAdapter):
         return r.coxph(model.formula, frame, ties=model.ties)
 
     def summary(self, fit: Any) -> str:
-        return str(r.print_summary_coxph(r.model_summary(fit)))
+        render = r.print_summary_cch if self.model.fitter == "cch" else r.print_summary_coxph
+        return str(render(r.model_summary(fit)))
 
     def estimates(self, fit: Any) -> tuple[ArrayLike, ArrayLike]:
         return r.coef(fit), np.sqrt(np.diag(r.vcov(fit)))
