@@ -43,7 +43,7 @@ def sample_of(cohort):
     return cohort[cohort["drawn"] | (cohort["status"] == 1)]
 
 
-def dense_fit(cohort, method, used=True, offset=0, baseline=0):
+def dense_fit(cohort, method, used=True, offset=0, baseline=0, twin="SelfPrentice"):
     """Estimates and covariance, a risk set at a time. Rows that are not `used` score zero."""
     x, entry, exit_ = cohort[["a", "b"]].to_numpy(), *cohort[["entry", "exit"]].to_numpy().T
     died, drawn = cohort["status"].to_numpy() == 1, cohort["drawn"].to_numpy()
@@ -78,7 +78,7 @@ def dense_fit(cohort, method, used=True, offset=0, baseline=0):
             beta = beta + inverse @ score
         return beta, inverse, at_risk
 
-    _, inverse, at_risk = solve("SelfPrentice" if method == "Prentice" else method)
+    _, inverse, at_risk = solve(twin if method == "Prentice" else method)
     spread = sum(
         (1 - f) * len(part) * np.cov(part.T, ddof=int("Borgan" in method))
         for h, f in enumerate(fractions)
@@ -118,6 +118,14 @@ def test_cases_may_outlast_the_subcohort(cohort, method):
     cohort["drawn"] &= cohort["exit"] < 15
     assert cohort.query("status == 1 and exit >= 15")["exit"].nunique() > 1
     assert_is(fit(cohort, method), dense_fit(cohort, method))
+
+
+def test_one_late_case_hardly_moves_the_errors():
+    """In R it takes the sampling out of the variance, and the errors fall by 42% and 31%."""
+    formula, cohort = "Surv(edrel, rel) ~ histol + stage", mm.datasets.load("nwtco")
+    before = mm.cch(formula, cohort, subcoh="in.subcohort")
+    cohort.loc[cohort.query("rel == 1 and not `in.subcohort`").index[0], "edrel"] = 7001
+    assert_close(before.update(data=cohort).bse, before.bse, 1 / before.n_events)
 
 
 @every_method
@@ -200,8 +208,8 @@ def test_a_group_without_events_has_no_estimate(cohort, method):
         result = fit(cohort, method, f"{FORMULA} + spared")
     limit = fit(cohort, method, subset="spared == 0")
     assert_close(result.params, [*limit.params, -np.inf], 1e-6)
-    if method != "Prentice":  # which then has the variance of its own pseudolikelihood
-        assert_close(result.bse, [*limit.bse, np.nan], 1e-6)
+    _, cov = dense_fit(cohort, method, cohort["spared"].to_numpy() == 0, twin="Prentice")
+    assert_close(result.bse, [*np.sqrt(cov.diagonal()), np.nan], 1e-6)
     new = {"a": [0.5], "b": [1], "spared": [0]}
     assert_close(*(each.predict(new, "survival", times=[5, 10]) for each in (result, limit)), 1e-6)
     assert not result.converged
