@@ -30,12 +30,13 @@ if TYPE_CHECKING:
     from medmodels.numerics.families import negative_binomial, quasi
     from medmodels.results import Results
     from medmodels.sampling import ODSResults, SampleResults, TwoPhaseResults, ods, twophase
-    from medmodels.survival import CoxResults, coxph
+    from medmodels.survival import CaseCohortResults, CoxResults, cch, coxph
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AliasWarning",
+    "CaseCohortResults",
     "ConvergenceWarning",
     "CoxResults",
     "DataError",
@@ -53,6 +54,7 @@ __all__ = [
     "SeparationWarning",
     "TwoPhaseResults",
     "anova",
+    "cch",
     "coxph",
     "datasets",
     "gee",
@@ -76,7 +78,7 @@ _HOMES = {
     "numerics.families": ["negative_binomial", "quasi"],
     "results": ["Results"],
     "sampling": ["ODSResults", "SampleResults", "TwoPhaseResults", "ods", "twophase"],
-    "survival": ["CoxResults", "coxph"],
+    "survival": ["CaseCohortResults", "CoxResults", "cch", "coxph"],
 }
 
 
