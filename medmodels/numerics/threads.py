@@ -40,17 +40,16 @@ def split_groups(bounds: Indices, n_columns: int) -> Indices:
     return np.unique(bounds.searchsorted(np.arange(chunks + 1) * n_rows // chunks))
 
 
-def run_chunks(kernel: Callable[[int], object], n_chunks: int) -> None:
+def run_chunks(kernel: Callable[[int], object], n_chunks: int, threaded: bool = True) -> None:
     """Call `kernel` on each chunk number, side by side where there are cores for it."""
-    if n_chunks == 1:
-        kernel(0)
-        return
     chunks = iter(range(n_chunks))
 
     def work() -> None:
         for chunk in chunks:
             kernel(chunk)
 
+    if n_chunks == 1 or not threaded:
+        return work()
     with SERIAL_BLAS, ThreadPoolExecutor(_MAX_CHUNKS) as pool:
         helpers = [pool.submit(work) for _ in range(min(n_chunks, _cores(), _MAX_CHUNKS) - 1)]
         work()

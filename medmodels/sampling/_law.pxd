@@ -104,6 +104,13 @@ cdef inline Terms interval_at(
     )
 
 
+cdef inline Terms tail_at(Law law, double y, Py_ssize_t side, double e, double s) noexcept nogil:
+    """P(Y > y) for a side of 1, and P(Y <= y) for -1."""
+    cdef Edge edge = edge_at(law, y, e, s)
+    cdef Terms t = edge.below
+    return t if side < 0 else Terms(edge.above, -t.e, -t.ee, -t.s, -t.es, -t.ss)
+
+
 cdef inline double densities_at(
     Law law, double y, double e, double s, const double* shifts, Py_ssize_t n, Terms* out
 ) noexcept nogil:

@@ -1,5 +1,6 @@
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.sampling._mixture import Mixture
+from medmodels.sampling.safeguards import Outcomes
 from medmodels.sampling.subjects import Subjects
 
 class ProfiledMixture(Mixture):
@@ -10,5 +11,6 @@ class ProfiledMixture(Mixture):
         weights: Floats,
         donors: Floats,
         masses: Floats,
+        outcomes: Outcomes | None,
         counts: Floats,
     ) -> None: ...

@@ -28,8 +28,8 @@ cdef class ProfiledMixture(Mixture):
     cdef double[:, ::1] steps, settled_steps
     cdef double total, constant
 
-    def __init__(self, subjects, rows, weights, donors, masses, counts):
-        Mixture.__init__(self, subjects, rows, weights, donors, masses)
+    def __init__(self, subjects, rows, weights, donors, masses, outcomes, counts):
+        Mixture.__init__(self, subjects, rows, weights, donors, masses, outcomes)
         self.wants_overlap, self.counts = True, counts
         self.total = counts.sum() + weights.sum()
         self.constant = counts @ np.log(counts / counts.sum())  # so that no rows add nothing
@@ -84,7 +84,7 @@ cdef class ProfiledMixture(Mixture):
     cdef double solve(self) except? -1:
         """Set `steps` to (D + L R L')^-1 [pulls, slopes], and return Newton's decrement."""
         cdef int failed, p = self.p, q = self.p + 1, m = self.grid.size
-        cdef Py_ssize_t i, j
+        cdef Py_ssize_t i
         cdef double[::1] spreads = np.empty(self.n_donors)  # the diagonal of D^-1
         cdef double[:, ::1] square = np.empty((m, m)), system = np.empty((m, m))
         cdef double[:, ::1] right = np.empty((m, q)), lost = np.empty((self.n_donors, q))
@@ -97,9 +97,6 @@ cdef class ProfiledMixture(Mixture):
             self.steps[i, p] = self.slope(i)
         self.grid.spread(&right[0, 0], &spreads[0], &self.steps[0, 0], q)
         self.grid.spread_square(&square[0, 0], &spreads[0])
-        for i in range(m):
-            for j in range(i):
-                self.overlap[i, j] = self.overlap[j, i]
         # LAPACK reads I + Q R, for Q = L' D^-1 L, from the rows of its transpose.
         set_product(&system[0, 0], &self.overlap[0, 0], &square[0, 0], m, m, m)
         for i in range(m):

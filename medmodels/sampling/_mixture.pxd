@@ -30,11 +30,12 @@ cdef class Mixture(Objective):
     cdef int p, n_own, n_donors
     cdef const double[:, ::1] z, donors, locations, shapes
     cdef const double[::1] y, offset, weights, coef
-    cdef const Py_ssize_t[::1] rows, intervals
+    cdef const Py_ssize_t[::1] rows, intervals, sides
     cdef double[::1] masses, effects, buffer
     cdef double[:, ::1] _pulls, _scores, at_donors, overlap
     cdef readonly object pulls, scores
-    cdef bint borrows, wants_scores, wants_overlap
+    cdef bint borrows
+    cdef public bint wants_overlap
     cdef double fastest, steepest
     cdef Grid grid
     cdef Space space

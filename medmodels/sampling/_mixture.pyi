@@ -1,5 +1,6 @@
 from medmodels.numerics._newton import Objective
 from medmodels.numerics.arrays import Floats, Indices
+from medmodels.sampling.safeguards import Outcomes
 from medmodels.sampling.subjects import Subjects
 
 class Mixture(Objective):
@@ -10,8 +11,10 @@ class Mixture(Objective):
         weights: Floats,
         donors: Floats | None = None,
         masses: Floats | None = None,
-        wants_scores: bool = False,
+        outcomes: Outcomes | None = None,
     ) -> None: ...
+    wants_overlap: bool
+    def noise(self, squares: Floats, left: Floats, right: Floats) -> float: ...
     @property
     def pulls(self) -> Floats: ...
     @property

@@ -20,7 +20,7 @@ from medmodels.numerics._families cimport CAUCHIT, CLOGLOG, LOGIT
 from medmodels.numerics._linalg cimport (
     add_outer, add_product, add_scaled, add_square, dot, row_of, set_product, set_scaled
 )
-from medmodels.sampling._law cimport GAUSSIAN, POISSON, densities_at, law_of
+from medmodels.sampling._law cimport GAUSSIAN, POISSON, densities_at, law_of, tail_at
 
 cdef enum:
     ROWS = 48  # of a block, whose terms then stay in the first-level cache
@@ -32,13 +32,14 @@ cdef double LEEWAY = 1.5  # by how much one row may exceed that slope, for an er
 
 cdef class Mixture(Objective):
     """After `evaluate`, `pulls` has the derivative of the gradient in each donor's mass, and
-    `scores`, if they are wanted, each row's gradient for a weight of 1.
+    `scores`, if there are no donors, each row's gradient for a weight of 1.
     """
 
-    def __init__(self, subjects, rows, weights, donors=None, masses=None, bint wants_scores=False):
+    def __init__(self, subjects, rows, weights, donors=None, masses=None, outcomes=None):
         law = subjects.law
         self.law, self.n_own = law_of(law), law.n_own
-        self.z, self.y, self.offset = subjects.z, subjects.y, subjects.offset
+        self.z, self.offset = subjects.z, subjects.offset
+        self.y, self.sides = outcomes or (subjects.y[rows], np.zeros(len(rows), dtype=np.intp))
         self.intervals, self.rows, self.weights = subjects.intervals, rows, weights
         self.p = self.n_own + self.z.shape[1]
         Objective.__init__(self, self.p, is_hessian=True)
@@ -51,15 +52,26 @@ cdef class Mixture(Objective):
         self.effects, self.buffer = np.empty(self.n_donors), np.empty(0)
         self.at_donors = np.empty((self.n_donors, TERMS))
         self._pulls = self.pulls = np.empty((self.n_donors, self.p))
-        self.grid, self.wants_scores = Grid(self.n_donors), wants_scores
-        if wants_scores:
+        self.grid = Grid(self.n_donors)
+        if not self.borrows:
             self._scores = self.scores = np.empty((len(rows), self.p))
         if self.law.kind == POISSON and len(rows):
-            self.fastest = sqrt(subjects.y[rows].max())
+            self.fastest = sqrt(np.max(self.y))
 
     cpdef int evaluate(self, const double[::1] coef) except -1:
         self.coef = coef
         return self.sweep()
+
+    def noise(self, const double[::1] squares, left, right):
+        """sum_j w_j f_j' C f_j / f_hat_j^2 over donors, for C = diag(squares) + left right'."""
+        cdef const double[:, ::1] factors = np.hstack([left, right])
+        cdef const double[::1] ones = np.ones(self.n_donors)
+        cdef double[:, ::1] form, spread
+        form, spread = np.empty_like(self.overlap), np.empty((self.grid.size, factors.shape[1]))
+        self.grid.spread_square(&form[0, 0], &squares[0])
+        self.grid.spread(&spread[0, 0], &ones[0], &factors[0, 0], factors.shape[1])
+        left, right = np.hsplit(np.asarray(spread), 2)
+        return np.vdot(self.overlap, form + left @ right.T)
 
     cdef int sweep(self) except -1:
         """Sum over the rows, on a grid that is fine enough for the steepest of them."""
@@ -128,23 +140,24 @@ cdef class Mixture(Objective):
         """Add n rows of one interval, which share the direction c of their shape."""
         cdef Space s = self.space
         cdef int p = self.p, size = self.grid.size
-        cdef Py_ssize_t j, m, row
+        cdef Py_ssize_t j, m, row, side
+        cdef const double* points = &self.grid.points[0]
         cdef const double* c = &self.shapes[interval, 0]
         cdef const double* coef = &self.coef[0]
         cdef double* information = &self._information[0, 0]
         cdef double* x
         cdef double* score
-        cdef double weight, log_scale, shape = dot(c, coef, self.n_own), bend = 0
+        cdef double y, e, weight, log_scale, shape = dot(c, coef, self.n_own), bend = 0
         cdef Terms[ROWS] mixed
         memset(s.block, 0, size * sizeof(Terms))
         for j in range(n):
             row, x, weight = self.rows[start + j], s.x + j * p, self.weights[start + j]
             memcpy(x, &self.locations[interval, 0], self.n_own * sizeof(double))
             memcpy(x + self.n_own, row_of(self.z, row), (p - self.n_own) * sizeof(double))
-            log_scale = densities_at(
-                self.law, self.y[row], self.offset[row] + dot(x, coef, p), shape,
-                &self.grid.points[0], size, s.row,
-            )
+            y, e, side = self.y[start + j], self.offset[row] + dot(x, coef, p), self.sides[start + j]
+            log_scale = 0 if side else densities_at(self.law, y, e, shape, points, size, s.row)
+            for m in range(size if side else 0):
+                s.row[m] = tail_at(self.law, y, side, e + points[m], shape)
             mixed[j] = self.mix(j, weight)
             self.value += weight * (log(mixed[j].f) + log_scale)
 
@@ -155,7 +168,7 @@ cdef class Mixture(Objective):
             add_scaled(score, mixed[j].s, c, self.n_own)
             set_scaled(score, 1 / mixed[j].f, score, p)
             add_scaled(&self._gradient[0], self.weights[start + j], score, p)
-            if self.wants_scores:
+            if not self.borrows:
                 memcpy(&self._scores[start + j, 0], score, p * sizeof(double))
             set_scaled(s.scaled_x + j * p, weight, x, p)
             set_scaled(s.scaled_scores + j * p, -weight, score, p)
@@ -218,3 +231,6 @@ cdef class Mixture(Objective):
             for j in range(i):
                 information[i * p + j] = (information[i * p + j] + information[j * p + i]) / 2
                 information[j * p + i] = information[i * p + j]
+        for i in range(self.grid.size if self.wants_overlap else 0):
+            for j in range(i):
+                self.overlap[i, j] = self.overlap[j, i]

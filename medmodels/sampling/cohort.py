@@ -9,11 +9,11 @@ import numpy as np
 from medmodels.formula import Frame, Response
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.ranking import rank
-from medmodels.sampling.donors import Members, Nodes, gather_nodes, kernel_places
+from medmodels.sampling.donors import Members, Nodes, default_bandwidth, gather_nodes, kernel_places
 from medmodels.sampling.law import Law
 from medmodels.sampling.strata import Background, check_selection, read_background
 from medmodels.sampling.subjects import Coordinates, Subjects
-from medmodels.sampling.trend import fit_trend
+from medmodels.sampling.trend import Trend, bend, fit_trend
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Cohort:
     """The working design, split between the rows and the donors that complete them.
 
     A validated row has its whole design in `subjects`. Another has the part that is known, plus
-    what the trend predicts of the rest; a donor adds its row of `lent`. The last `n_trends`
-    columns of both are the trend's variables, whose coefficients are held at zero: the information
+    what the trend predicts of the rest; a donor adds its row of `lent`. The last
+    columns of both are the trend's regressors, whose coefficients are held at zero: the information
     in them says how the fit would move with the trend's slopes.
 
     Attributes
@@ -39,13 +39,14 @@ class Cohort:
     seen: Indices
     nodes: Nodes
     lent: Floats
-    n_trends: int
+    trend: Trend
+    has_kernel: bool
     borrowers: Members
     borrowed: Floats
     facts: dict[str, str]
 
     def guess(self) -> Floats:
-        rank = self.subjects.z.shape[1] - self.n_trends
+        rank = self.subjects.z.shape[1] - len(self.trend.slopes)
         return self.subjects.guess(self.seen, self.nodes.weights, rank)
 
 
@@ -71,35 +72,42 @@ def build_cohort(
     known, values = np.empty((len(counts), 0)), frame.x[np.ix_(seen, costly)]
     if background.columns and method != "weighted" and costly.any() and not validated.all():
         known = np.column_stack(list(background.columns.values()))
-    trend = fit_trend(known, values, cells, validated, nodes.weights)
-    if n_trends := trend.columns.shape[1]:
-        index = trend.index(nodes.weights, ~frame.penalised[costly])
-        places, n_nodes = kernel_places(index, cells, validated, counts, bandwidth)
+        known -= known[seen].mean(axis=0)
+    trend = fit_trend(known[seen], values, cells[seen], nodes.weights)
+    if has_kernel := trend.slopes.size > 0:
+        direction, correlation = trend.direction(~frame.penalised[costly])
+        index, fraction = known @ direction, nodes.counts.sum() / counts.sum()
+        places, n_nodes = kernel_places(
+            index, cells, validated, counts,
+            lambda sizes: bandwidth or default_bandwidth(sizes, fraction, correlation),
+        )
         nodes = gather_nodes(places, intervals, law.n_intervals, validated, counts)
-        trend = fit_trend(known, values, cells, validated, nodes.weights)
-        n_trends = trend.columns.shape[1]
-        facts["Kernel"] = f"{n_nodes.sum()} nodes, over {', '.join(background.columns)}"
-    if method == "weighted" or (costly.any() and (method == "estimated" or n_trends)):
+        known = np.column_stack([known, bend(index, seen, counts)])
+        trend = fit_trend(known[seen], values, cells[seen], nodes.weights)
+        facts["Kernel"] = f"{n_nodes.sum()} nodes, over {', '.join(background.continuous)}"
+    if method == "weighted" or (costly.any() and (method == "estimated" or has_kernel)):
         suspects = {} if law.is_categorical else {frame.response_name: outcome.y}
         suspects |= background.columns
         check_selection(suspects, nodes.home, validated, counts, frame.response_name)
 
-    transform, rank = coordinates.transform, coordinates.basis.rank
-    z = np.empty((len(counts), rank + n_trends))
+    transform, rank, centre = coordinates.transform, coordinates.basis.rank, values.mean(axis=0)
+    regressors = known @ trend.whitening
+    z = np.empty((len(counts), rank + len(trend.slopes)))
     z[:, :rank] = frame.x[:, ~costly] @ transform[~costly]
-    z[:, :rank] += (trend.means @ transform[costly] - coordinates.origin)[cells]
-    if n_trends:
-        z[:, :rank] += trend.columns @ (trend.slopes @ transform[costly])
-        z[:, rank:] = trend.columns
+    z[:, :rank] += centre @ transform[costly] - coordinates.origin
+    if has_kernel:
+        z[:, :rank] += regressors @ (trend.slopes @ transform[costly])
+        z[:, rank:] = regressors
     z[seen, :rank], z[seen, rank:] = z_seen, 0
-    parts = np.zeros((len(seen), law.n_own)), trend.residuals @ transform[costly]
-    lent = np.hstack([*parts, -trend.columns[seen]])
+    detrended = (values - centre - regressors[seen] @ trend.slopes) @ transform[costly]
+    lent = np.hstack([np.zeros((len(seen), law.n_own)), detrended, -regressors[seen]])
+    trend = replace(trend, residuals=trend.residuals @ transform[costly])
     borrowers = nodes.borrowers
     borrowed = borrowers.shares * counts[borrowers.rows]
     if not background.columns:
         borrowers, borrowed = _merged(borrowers, borrowed, outcome.y)
     subjects = Subjects(law, z, outcome.y, intervals, outcome.offset, counts)
-    return Cohort(subjects, seen, nodes, lent, n_trends, borrowers, borrowed, facts)
+    return Cohort(subjects, seen, nodes, lent, trend, has_kernel, borrowers, borrowed, facts)
 
 
 def _merged(members: Members, weights: Floats, y: Floats) -> tuple[Members, Floats]:
@@ -116,5 +124,6 @@ def _merged(members: Members, weights: Floats, y: Floats) -> tuple[Members, Floa
 
 
 def _describe(background: Background, law: Law) -> dict[str, str]:
-    outcome = [] if law.n_intervals == 1 else [f"the outcome ({', '.join(law.labels)})"]
+    cuts = f" cut at {', '.join(map('{:.6g}'.format, law.cuts))}" * bool(len(law.cuts))
+    outcome = [f"the outcome{cuts}"] * (law.n_intervals > 1)
     return {"Strata": " by ".join(outcome + background.names) or "none"}

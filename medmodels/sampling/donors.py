@@ -8,6 +8,7 @@ donors, are weighted to stand for all its members in their interval of the outco
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,8 +56,11 @@ class Nodes:
     @cached_property
     def totals(self) -> Floats:
         """For each donor, the members of its node that are represented at all."""
-        nodes = self.donors.groups // self.sizes.shape[1]
-        return np.bincount(nodes, self.stand_for)[nodes]
+        return np.bincount(self._node_of, self.stand_for)[self._node_of]
+
+    @cached_property
+    def masses(self) -> Floats:
+        return self.stand_for / self.totals
 
     @cached_property
     def weights(self) -> Floats:
@@ -65,20 +69,40 @@ class Nodes:
 
     def variance(self, values: Floats, without_replacement: bool = False) -> Floats:
         """The variance, over the choice of donors, of ``stand_for @ values``."""
-        rows, groups = self.donors.rows, self.donors.groups
-        sampled, sizes = self._sampled[groups], self.sizes.ravel()[groups]
-        part = self.donor_counts / sampled
-        means = group_sums(values * part[:, None], groups, self.sizes.size)[groups]
-        # A gap from the mean has this share of a value's variance: 1 - 1 / n for equal shares.
-        own = self.donors.shares / sampled
-        kept = 1 - 2 * own + np.bincount(groups, part * own)[groups]
-        alone = kept < 1e-3  # with no other donor to compare, err on the high side
+        groups, alone = self.donors.groups, self._kept == 0
+        means = group_sums(values * self._parts[:, None], groups, self.sizes.size)[groups]
+        # With no other donor to compare, err on the high side.
         gaps = np.where(alone[:, None], values, values - means)
-        factors = own * sizes / np.sqrt(np.where(alone, 1, kept))
+        factors = self.stand_for / self.counts[self.donors.rows] / np.sqrt(self._kept + alone)
         if without_replacement:
-            factors *= np.sqrt(np.maximum(1 - sampled / sizes, 0))
-        influence = group_sums(gaps * factors[:, None], rows, len(self.counts))
+            factors *= np.sqrt(np.maximum(1 - self._sampled[groups] / self.sizes.ravel()[groups], 0))
+        influence = group_sums(gaps * factors[:, None], self.donors.rows, len(self.counts))
         return (influence.T * self.counts) @ influence
+
+    def mass_covariance(self, own: slice) -> tuple[Floats, Floats, Floats]:
+        """That of a node's masses, over the choice of donors, as ``diag(a) + b @ c.T``."""
+        kept, groups = self._kept[own], self.donors.groups[own]
+        squares = self.masses[own] ** 2 / self.counts[self.donors.rows[own]]
+        squares /= np.where(kept == 0, np.inf, kept)
+        member = groups[:, None] == np.unique(groups)
+        parts = member * self._parts[own, None]
+        return squares, parts * (squares @ member) - 2 * member * squares[:, None], parts
+
+    @cached_property
+    def _node_of(self) -> Indices:
+        return self.donors.groups // self.sizes.shape[1]
+
+    @cached_property
+    def _parts(self) -> Floats:
+        """Each donor's share of its group."""
+        return self.donor_counts / self._sampled[self.donors.groups]
+
+    @cached_property
+    def _kept(self) -> Floats:
+        """The share of its variance that a value keeps about its group's mean: about 1 - 1 / n."""
+        groups, single = self.donors.groups, self._parts / self.counts[self.donors.rows]
+        kept = 1 - 2 * single + np.bincount(groups, self._parts * single)[groups]
+        return np.where(kept > 1e-3, kept, 0)
 
 
 def gather_nodes(
@@ -108,13 +132,24 @@ def gather_nodes(
     return Nodes(donors, borrowers, counts[seen], np.reshape(sizes, (n_nodes, -1)), home)
 
 
+def default_bandwidth(n_validated: Floats, fraction: float, correlation: float) -> Floats:
+    """The rate n^(-1/3) undersmooths, so that the kernel's bias vanishes beside the error.
+
+    Narrow nodes are noisy, and the more so the smaller the validated `fraction` of the cohort. That
+    is worth bearing only as far as the costly columns have a `correlation` with the index.
+    """
+    burden = max(1, 1 / (fraction * (1 + 20 * correlation)))
+    return 2 / 3 * n_validated ** (-1 / 3) * burden**0.5
+
+
 def kernel_places(
-    index: Floats, cells: Indices, validated: Mask, counts: Floats, bandwidth: float | None
+    index: Floats, cells: Indices, validated: Mask, counts: Floats, bandwidth: Callable[[Floats], Floats | float]
 ) -> tuple[Floats, Indices]:
     """Each row's place among the nodes, and how many nodes each cell has.
 
     The scale is the rank of `index` among the cell's validated rows, so every node has as many
-    donors. Another row takes the place of the validated one nearest to it.
+    donors. Another row takes the place of the validated one nearest to it. `bandwidth` is a
+    function of the cells' numbers of validated rows.
     """
     low, span = index.min(), np.ptp(index) or 1
     keys = 1 + 3 * cells + (index - low) / span
@@ -122,7 +157,7 @@ def kernel_places(
     cell_of, tied = (distinct // 3).astype(np.intp), np.bincount(ranks, counts[validated])
     sizes = np.bincount(cell_of, tied)
     shares = (tied.cumsum() - tied / 2 - (sizes.cumsum() - sizes)[cell_of]) / sizes[cell_of]
-    widths = sizes ** (-1 / 3) if bandwidth is None else np.maximum(bandwidth, 1 / sizes)
+    widths = np.maximum(bandwidth(sizes), 1 / sizes)
     n_nodes = np.maximum(np.floor(1 / widths + 1e-6), 1).astype(np.intp)
     within = np.clip(shares * n_nodes[cell_of] - 0.5, 0, n_nodes[cell_of] - 1)
     places = np.round((n_nodes.cumsum() - n_nodes)[cell_of] + within, 9)

@@ -42,6 +42,7 @@ class Likelihood:
     n: float
     is_large: bool = False  # whether the parts are worth a thread each
     constant: float = 0.0
+    tilt: Floats | None = None  # the gradient of a linear term
 
     def evaluate(self, coef: Floats) -> tuple[float, Floats, Floats]:
         """The value, gradient and information. The last two cover the held parameters too."""
@@ -51,12 +52,11 @@ class Likelihood:
         def run(k: int) -> None:
             self.parts[k].evaluate(padded[: len(self.parts[k].gradient)])
 
-        if self.is_large:
-            run_chunks(run, len(self.parts))
+        run_chunks(run, len(self.parts), self.is_large)
         value, gradient, information = self.constant, np.zeros(size), np.zeros((size, size))
-        for k, part in enumerate(self.parts):
-            if not self.is_large:
-                run(k)
+        if self.tilt is not None:
+            value, gradient[: len(coef)] = value + self.tilt @ coef, self.tilt
+        for part in self.parts:
             width = len(part.gradient)
             value += part.value
             gradient[:width] += part.gradient

@@ -28,6 +28,7 @@ class Background:
     cells: Factor
     names: list[str]
     columns: dict[str, Floats]
+    continuous: list[str]  # the variables that those columns are made of
 
     @property
     def n_cells(self) -> int:
@@ -74,7 +75,7 @@ def read_background(
             columns |= _columns(variables[name], name)
     if frame.offset is not None:
         columns["the offset"] = frame.offset
-    return Background(cells, list(names), columns)
+    return Background(cells, list(names), columns, [n for n in variables if n not in names] + ["the offset"] * (frame.offset is not None))
 
 
 def cross_cells(factors: Mapping[str, Factor], n_rows: int) -> Factor:

@@ -36,7 +36,7 @@ class Subjects:
 
     def likelihood(self, rows: Indices, weights: Floats) -> Mixture:
         """The ordinary likelihood of `rows`, which are sorted by interval."""
-        return Mixture(self, rows, weights, wants_scores=True)
+        return Mixture(self, rows, weights)
 
     def guess(self, rows: Indices, weights: Floats, rank: int) -> Floats:
         """Least squares for a Gaussian outcome; otherwise, the fit of the weighted mean alone."""

@@ -1,7 +1,8 @@
-"""The linear trend of the costly columns in the continuous variables, within cells.
+"""The trend of the costly columns in the continuous variables, within cells.
 
-A donor lends its residual from this trend, not its raw value (Hyndman, Bashtannyk and Grunwald,
-1996). That takes the leading bias out of the kernel, and covers the directions that it leaves out.
+A donor's value is moved along this trend to the row that borrows it (Hyndman, Bashtannyk and
+Grunwald, 1996). That takes the leading bias out of the kernel, and covers the directions that the
+kernel leaves out.
 """
 
 from __future__ import annotations
@@ -13,50 +14,67 @@ import numpy as np
 from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats, Indices, Mask
 
+_STRAIGHT = 0.15  # the share of the validated rows at each end where the trend does not bend
+
 
 @dataclass(frozen=True)
 class Trend:
-    """A weighted regression on the validated rows, which `residuals` are for.
+    """A regression among the validated rows, with their `weights` and an intercept for each cell.
 
-    `columns` are the continuous variables of all rows: centred in cells, and with weighted
-    cross-products among the validated rows that are the identity.
+    `whitening` turns the continuous variables into the `regressors`, whose weighted cross-products
+    are the identity.
     """
 
-    columns: Floats
-    means: Floats  # of the costly columns, in each cell
+    whitening: Floats
     slopes: Floats
+    regressors: Floats
     residuals: Floats
+    weights: Floats
 
-    def index(self, weights: Floats, among: Mask) -> Floats:
-        """The combination of `columns` most correlated with one of the costly ones `among` all."""
+    def direction(self, among: Mask) -> tuple[Floats, float]:
+        """The first canonical variate of the variables and some costly columns, and its correlation."""
         slopes, residuals = self.slopes[:, among], self.residuals[:, among]
-        products = slopes.T @ slopes + (residuals.T * weights) @ residuals
-        explained = slopes @ _whitening(products, weights.sum() * self.means[:, among] ** 2)
+        explained = slopes @ _whitening(slopes.T @ slopes + (residuals.T * self.weights) @ residuals)
         if not explained.size:
-            return np.zeros(len(self.columns))
-        return np.asarray(self.columns @ np.linalg.svd(explained, full_matrices=False)[0][:, 0])
+            return np.zeros(len(self.whitening)), 0.0
+        variates, correlations, _ = np.linalg.svd(explained, full_matrices=False)
+        return self.whitening @ variates[:, 0], float(correlations[0])
+
+    def influence(self, coef: Floats, counts: Floats) -> Floats:
+        """How each row moves ``slopes @ coef``, for each subject that it stands for."""
+        leverage = self.weights / counts * np.vecdot(self.regressors, self.regressors)
+        residuals = self.residuals @ coef / np.sqrt(np.maximum(1 - leverage, 0.1))
+        return self.regressors * residuals[:, None]
 
 
-def fit_trend(
-    known: Floats, costly: Floats, cells: Indices, validated: Mask, weights: Floats
-) -> Trend:
-    own, n_cells = cells[validated], int(cells.max()) + 1
-    share = (weights / np.bincount(own, weights)[own])[:, None]
-    means, centres = (group_sums(v * share, own, n_cells) for v in (costly, known[validated]))
-    columns = known - centres[cells]
-    seen = columns[validated]
-    change = _whitening((seen.T * weights) @ seen, weights.sum() * centres**2)
-    seen, centred = seen @ change, costly - means[own]
-    slopes = (seen.T * weights) @ centred
-    return Trend(columns @ change, means, slopes, centred - seen @ slopes)
+def fit_trend(known: Floats, costly: Floats, cells: Indices, weights: Floats) -> Trend:
+    """Regress the `costly` columns of the validated rows on their `known` ones."""
+    if not known.size:
+        return Trend(np.empty((0, 0)), costly[:0], known, costly, weights)
+    both = np.hstack([known, costly])
+    shares = (weights / np.bincount(cells, weights)[cells])[:, None]
+    gaps = both - group_sums(both * shares, cells, int(cells.max()) + 1)[cells]
+    gaps *= np.abs(gaps).max(axis=0) > 1e-11 * np.abs(both).max(axis=0)  # or is only rounding
+    regressors, targets = np.hsplit(gaps, [known.shape[1]])
+    whitening = _whitening((regressors.T * weights) @ regressors)
+    regressors = regressors @ whitening
+    slopes = (regressors.T * weights) @ targets
+    return Trend(whitening, slopes, regressors, targets - regressors @ slopes, weights)
 
 
-def _whitening(products: Floats, removed: Floats) -> Floats:
-    """What turns `products` into the identity, less columns that are dependent or are only the
-    rounding of the squares that centring `removed`.
-    """
-    varies = products.diagonal() > 1e-22 * removed.max(axis=0)
-    sizes = np.where(varies, products.diagonal(), np.inf) ** -0.5
+def bend(index: Floats, seen: Indices, counts: Floats) -> Floats:
+    """The square of `index`, continued in straight lines where the validated rows thin out."""
+    order = seen[index[seen].argsort()]
+    below = counts[order].cumsum()
+    tail = _STRAIGHT * below[-1]
+    ends = below.searchsorted(tail, "right"), below.searchsorted(below[-1] - tail, "left")
+    inner = index.clip(*index[order[list(ends)]])
+    return np.asarray(inner * (2 * index - inner))
+
+
+def _whitening(products: Floats) -> Floats:
+    """What turns `products` into the identity, less the columns that are zero or dependent."""
+    sizes = np.where(products.diagonal() > 0, products.diagonal(), np.inf) ** -0.5
     values, vectors = np.linalg.eigh(products * sizes * sizes[:, None])
     kept = values > 1e-10
     return np.asarray(vectors[:, kept] * sizes[:, None] / np.sqrt(values[kept]))

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, checked_options, choose, listing, positive
+from medmodels.errors import DataError, checked_options, choose, flag, listing, positive
 from medmodels.formula import Frame, Grammar, Phases, model_frame
 from medmodels.numerics.families import Family
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call
 from medmodels.sampling.cohort import build_cohort
-from medmodels.sampling.estimators import METHODS, Weighted
+from medmodels.sampling.estimators import estimate
 from medmodels.sampling.law import read_law, sampling_family
 from medmodels.sampling.sample_results import sample_fields
-from medmodels.sampling.smoothing import Smooth, maximise_smooth, penalty_of
+from medmodels.sampling.smoothing import Smooth
 from medmodels.sampling.subjects import Coordinates, working_coordinates
 from medmodels.sampling.twophase_results import TwoPhaseResults
 
@@ -36,6 +36,7 @@ def twophase(
     link: str | None = None,
     method: str = "estimated",
     bandwidth: float | None = None,
+    safeguards: bool = True,
     subset: Any = None,
     offset: Any = None,
     freq_weights: Any = None,
@@ -68,7 +69,13 @@ def twophase(
         validated rows alone, weighted by the inverse of their stratum's sampling fraction.
     bandwidth : float, optional
         The kernel's half-width, as a share of the n validated rows of a cell. By default
-        ``n ** (-1 / 3)``. It matters only where a variable known for everyone is continuous.
+        ``2 / 3 * n ** (-1 / 3)``, and wider if under a tenth of the cohort is validated. It matters
+        only where a variable known for everyone is continuous.
+    safeguards : bool
+        Remove two biases that grow with the cohort: from outcomes that no validated exposure
+        explains, and from the noise in the exposure's estimated distribution. False gives the
+        published formulas, as does true where every covariate is discrete and the two differ by
+        under 0.15 standard errors.
     subset, offset, freq_weights, missing, env
         As in `lm`. A gap in a `phase2` column never counts as missing.
 
@@ -97,7 +104,8 @@ def twophase(
     ['factor(histol)[T.2]', np.float64(1.681), np.float64(0.129)]
     """
     call = Call.of(twophase, locals())
-    choose("method", method, METHODS)
+    choose("method", method, ("estimated", "ml", "weighted"))
+    flag("safeguards", safeguards)
     if bandwidth is not None and not positive("bandwidth", bandwidth) <= 1:
         raise DataError(f"bandwidth is a share of the validated rows, 1 at most, not {bandwidth}.")
     found = sampling_family(family, link)
@@ -124,23 +132,16 @@ def _fit(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:
         for label, (spline, _) in frame.splines.items()
     }
 
-    start = cohort.guess()
-    if options["method"] != "weighted":
-        weighted = maximise_smooth(Weighted(cohort).likelihood, start, smooths, None)[0].solution
-        start = weighted.coef if weighted.converged else start
-    estimator = METHODS[options["method"]](cohort)
-    fit, smooths = maximise_smooth(estimator.likelihood, start, smooths, estimator.excess)
-    # As a prior, a penalty adds to the score's variance what it adds to the information.
-    prior = penalty_of(smooths, len(start), as_noise=True) - penalty_of(smooths, len(start))
-    cov = fit.bread + fit.bread @ (estimator.excess(fit.solution.coef) + np.diag(prior)) @ fit.bread
-    is_exact = options["method"] == "ml" and not (smooths or cohort.n_trends)
+    fit = estimate(cohort, options["method"], smooths, options["safeguards"])
+    is_exact = options["method"] == "ml" and not (smooths or cohort.has_kernel or fit.safeguards)
     return TwoPhaseResults(
-        **sample_fields(call, frame, law, response, coordinates, fit, cov),
+        **sample_fields(call, frame, law, response, coordinates, fit.maximum, fit.cov),
         _cohort=cohort,
-        _smooths=smooths,
+        _smooths=fit.smooths,
         method=options["method"],
-        llf=fit.value if is_exact else np.nan,
+        llf=fit.maximum.value if is_exact else np.nan,
         n_validated=round(float(response.counts[phases.validated].sum())),
+        safeguards=fit.safeguards,
     )
 
 

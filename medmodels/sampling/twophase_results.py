@@ -13,7 +13,7 @@ from medmodels.numerics.arrays import Floats, Mask
 from medmodels.results import Comparable, Facts
 from medmodels.results.plots import band_plot
 from medmodels.sampling.cohort import Cohort
-from medmodels.sampling.estimators import METHODS
+from medmodels.sampling.estimators import SemiparametricML
 from medmodels.sampling.maximum import Likelihood
 from medmodels.sampling.sample_results import SampleResults
 from medmodels.sampling.smoothing import Smooth
@@ -39,6 +39,8 @@ class TwoPhaseResults(SampleResults):
         The estimator.
     nobs, n_validated : int
         The size of the cohort, and of the sample with the costly columns.
+    safeguards : tuple of str
+        The safeguards that were applied, in words.
     smoothing : DataFrame
         For each ``pspline()``, its effective degrees of freedom ``df`` (1 for a straight line)
         and the ``lambda`` of its penalty.
@@ -48,6 +50,7 @@ class TwoPhaseResults(SampleResults):
     _smooths: dict[str, Smooth]
     method: str
     n_validated: int
+    safeguards: tuple[str, ...]
 
     @property
     def smoothing(self) -> pd.DataFrame:
@@ -144,7 +147,7 @@ class TwoPhaseResults(SampleResults):
         return ~self._frame.penalised
 
     def _likelihood(self) -> Likelihood:
-        return METHODS[self.method](self._cohort).likelihood
+        return SemiparametricML(self._cohort).likelihood
 
     def _setup(self) -> Facts:
         phases = self._frame.phases
@@ -152,7 +155,8 @@ class TwoPhaseResults(SampleResults):
         validated = f"{self.n_validated} of {self.nobs}, with {', '.join(phases.names)}"
         if partly := int(self._response.counts[phases.incomplete].sum()):
             validated += f"; {partly} with only some of them count as not validated"
-        return super()._setup() | {"Validated": validated} | self._cohort.facts
+        facts = super()._setup() | {"Validated": validated} | self._cohort.facts
+        return facts | ({"Safeguards": "; ".join(self.safeguards)} if self.safeguards else {})
 
     def _statistics(self) -> Facts:
         curves = {
