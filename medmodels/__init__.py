@@ -29,7 +29,15 @@ if TYPE_CHECKING:
     from medmodels.mixed import GLMMResults, LMMResults, glmer, lmer
     from medmodels.numerics.families import negative_binomial, quasi
     from medmodels.results import Results
-    from medmodels.sampling import ODSResults, SampleResults, TwoPhaseResults, ods, twophase
+    from medmodels.sampling import (
+        ODSResults,
+        SampleResults,
+        TwoPhaseResults,
+        ods,
+        ods_plan,
+        ods_sample,
+        twophase,
+    )
     from medmodels.survival import CaseCohortResults, CoxResults, cch, coxph
 
 __version__ = "0.1.0"
@@ -65,6 +73,8 @@ __all__ = [
     "model_matrix",
     "negative_binomial",
     "ods",
+    "ods_plan",
+    "ods_sample",
     "qic",
     "quasi",
     "twophase",
@@ -77,7 +87,15 @@ _HOMES = {
     "mixed": ["GLMMResults", "LMMResults", "glmer", "lmer"],
     "numerics.families": ["negative_binomial", "quasi"],
     "results": ["Results"],
-    "sampling": ["ODSResults", "SampleResults", "TwoPhaseResults", "ods", "twophase"],
+    "sampling": [
+        "ODSResults",
+        "SampleResults",
+        "TwoPhaseResults",
+        "ods",
+        "ods_plan",
+        "ods_sample",
+        "twophase",
+    ],
     "survival": ["CaseCohortResults", "CoxResults", "cch", "coxph"],
 }
 

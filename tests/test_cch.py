@@ -248,7 +248,6 @@ def test_an_implausible_design_is_pointed_out(cohort, subcoh, size):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"subcoh": None}, "needs subcoh="),
         ({"subcoh": "sex + 1"}, "subcoh must be true or false"),
         ({"subcoh": "ifelse(id == 3, NA, drawn)"}, "but is not in row 3"),
         ({"subcoh": "site"}, "holds labels"),

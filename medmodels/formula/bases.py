@@ -148,7 +148,9 @@ def _bs(
 ) -> Matrix:
     values, order, whole = call.column(x), _degree(call, degree), call.flag(intercept, "intercept")
     n_inner = 0 if df is None else call.count(df, "df") - order - whole
-    inner, low, high = call.learn(lambda: place_knots(call, call.sample(values), n_inner, knots, Boundary_knots))
+    inner, low, high = call.learn(
+        lambda: place_knots(call, call.sample(values), n_inner, knots, Boundary_knots)
+    )
     if not call.memory.learning and ((values < low) | (values > high)).any():
         warn(
             ExtrapolationWarning(
@@ -170,7 +172,9 @@ def _ns(
     """Cubic B-splines, confined to those with no curvature at the boundary and linear beyond."""
     values, whole = call.column(x), call.flag(intercept, "intercept")
     n_inner = 0 if df is None else call.count(df, "df") - 1 - whole
-    inner, low, high = call.learn(lambda: place_knots(call, call.sample(values), n_inner, knots, Boundary_knots))
+    inner, low, high = call.learn(
+        lambda: place_knots(call, call.sample(values), n_inner, knots, Boundary_knots)
+    )
     basis, at_ends = cubic_splines(values, inner, low, high), curvatures(inner, low, high)[[0, -1]]
     rotation = np.linalg.qr(at_ends.T[1 - whole :], mode="complete")[0][:, 2:]
     return _numbered(np.einsum("ij,jk->ik", basis[:, 1 - whole :], rotation, order="F"))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from medmodels.errors import DataError, FormulaError, choose
 from medmodels.formula.call import Memory, as_numbers
@@ -21,7 +22,7 @@ from medmodels.formula.table import Table
 from medmodels.formula.terms import Formula, Terms, expand, read_formula
 from medmodels.formula.values import Column, Factor, Matrix, Surv, take
 from medmodels.numerics._scan import all_among
-from medmodels.numerics.arrays import Floats, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,17 @@ class Frame:
             columns[span][1:] = True
         return columns
 
+    def repeated(self, rows: Indices) -> Frame:
+        """Some independent rows, in any order and any number of times, under new labels."""
+        return replace(
+            self,
+            rows=Rows(pd.RangeIndex(len(rows)), None, len(rows)),
+            x=np.asfortranarray(self.x[rows]),
+            response=take(self.response, rows),
+            offset=None if self.offset is None else self.offset[rows],
+            phases=self.phases and self.phases.take(rows),
+        )
+
     def option_name(self, option: str) -> str:
         given = self.options[option]
         return given if isinstance(given, str) else option
@@ -144,7 +156,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     weights = _read_weights(mask, options, "weights")
     if options["subset"] is not None:
         mask.select(options["subset"])
-    response = formula.response and mask.read(formula.response)
+    response = mask.read(formula.response) if formula.response else None
     if isinstance(response, Matrix):  # a binomial row with no trials
         mask.drop_weightless(np.abs(response.values).sum(axis=1))
     bars = list(terms.random)
@@ -205,7 +217,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         {role: used(value) for role, value in roles.items()},
         tuple(random),
         {role: {name: used(v) for name, v in named.items()} for role, named in lists.items()},
-        phases and phases.take(rows),
+        phases and phases.take(rows.positions),
     )
     if frame.phases:
         frame.x[np.ix_(~frame.phases.validated, frame.phases.columns(design))] = np.nan
@@ -281,7 +293,7 @@ def read_flag(value: Column | None, name: str, option: str) -> Mask:
         return np.asarray(value == 1)
     example = f"{name} == {value.labels[0]!r}" if isinstance(value, Factor) else "group == 1"
     raise DataError(
-        f'{option}= must be true or false, or 1 or 0, in each row. Say which rows, as in "{example}".'
+        f'{option}= must be true or false, or 1 or 0. Say which rows, as in "{example}".'
     )
 
 

@@ -71,7 +71,9 @@ def pspline(
         if not np.diff(placed[0]).all():
             raise call.error("a knot is listed twice")
         weights = _weights(sample, *placed)
-        return Spline(call.source(x), distinct, placed, weights, *_smoothing(call, df, lambda_, weights))
+        return Spline(
+            call.source(x), distinct, placed, weights, *_smoothing(call, df, lambda_, weights)
+        )
 
     spline = call.learn(learn)
     labels = ["linear", *map(str, range(1, spline.weights.shape[1]))]

@@ -9,11 +9,11 @@ import numpy as np
 
 from medmodels.errors import DataError, FormulaError, listing
 from medmodels.formula.design import Design
-from medmodels.formula.mask import RowMask, Rows
+from medmodels.formula.mask import RowMask
 from medmodels.formula.syntax import Node, name_node
 from medmodels.formula.terms import Formula, Terms
 from medmodels.formula.values import Column, missing_rows, take
-from medmodels.numerics.arrays import Mask
+from medmodels.numerics.arrays import Indices, Mask
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Phases:
             costly[block.columns] = self.is_costly(*block.variables)
         return costly
 
-    def take(self, rows: Rows) -> Phases:
+    def take(self, rows: Indices | None) -> Phases:
         return replace(
             self,
-            validated=take(self.validated, rows.positions),
-            incomplete=take(self.incomplete, rows.positions),
-            known={label: take(value, rows.positions) for label, value in self.known.items()},
+            validated=take(self.validated, rows),
+            incomplete=take(self.incomplete, rows),
+            known={label: take(value, rows) for label, value in self.known.items()},
         )
 
 
@@ -92,7 +92,7 @@ def check_phases(phases: Phases, mask: RowMask, response: Column) -> None:
     for name, gaps in mask.missing.items():
         if others.sum() > 10 and gaps[others].mean() > 0.5 > gaps[rows].mean():
             raise DataError(
-                f"{name} is missing in {gaps[others].sum()} of the {others.sum()} rows that are not "
-                "validated, which would all be dropped. If it was measured in the second phase, "
+                f"{name} is missing in {gaps[others].sum()} of the {others.sum()} rows that are "
+                "not validated, which would be dropped. If it was measured in the second phase, "
                 "add it to phase2."
             )

@@ -310,8 +310,12 @@ class Results(ABC):
         call, frame = self._call, self._frame
         text = update_formula(frame.formula, frame.terms, formula)
         kept = {name: value for name, value in frame.options.items() if name not in (options or {})}
-        for name in kept.keys() & {"subset", "offset", "weights", "freq_weights", "id", "time"}:
-            if data is not None and not isinstance(kept[name], str | pd.Series | None):
+        by_row = {"subset", "offset", "weights", "freq_weights", *frame.roles, *frame.lists}
+        for name in kept.keys() & by_row if data is not None else ():
+            value = kept[name]
+            if not isinstance(value, str | pd.Series | None) and len(value) == len(
+                frame.rows.all_labels
+            ):
                 raise DataError(f"{name} was a vector for the old rows. Give it again in options.")
         fit: Self = call.fitter(
             text, call.data if data is None else data, **kept, **(options or {})

@@ -1,5 +1,5 @@
 cdef enum:
-    ORDER = 16  # the points of a panel
+    ORDER = 20  # the most points that a panel has
 
 
 cdef struct Point:
@@ -14,8 +14,8 @@ cdef class Grid:
     cdef Py_ssize_t[::1] first, width
     cdef double[:, ::1] basis
 
-    cdef void lay(self, const double* values, double reach) noexcept nogil
-    cdef void add_panel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void lay(self, const double* values, double steepness) noexcept nogil
+    cdef void add_panel(self, Py_ssize_t start, Py_ssize_t stop, double steepness) noexcept nogil
     cdef void spread(
         self, double* out, const double* weights, const double* rows, Py_ssize_t p
     ) noexcept nogil

@@ -2,8 +2,8 @@
 
 The values are gathered into panels. Within one, a function is its polynomial through Chebyshev
 points: g(u_i) = sum_m L_im g(t_m), with L from the barycentric formula (Berrut and Trefethen,
-2004). For g = exp(k u) on a panel of half-width 3 / k, the error is below 1e-10. A panel with no
-more distinct values than points has those values as its points, and is exact.
+2004). Panels have the width and the points to follow g = exp(k u), for a given steepness k, to
+1e-9. One with no more distinct values than that has those values as its points, and is exact.
 """
 
 import numpy as np
@@ -16,6 +16,7 @@ from libc.string cimport memset
 from medmodels.numerics._linalg cimport add_scaled, set_scaled
 
 POINT = np.dtype([("value", np.float64), ("index", np.intp)], align=True)
+cdef double REACH = 10  # the widest panel, times the steepness
 
 
 cdef int compare(const void* a, const void* b) noexcept nogil:
@@ -32,21 +33,22 @@ cdef class Grid:
         self.first, self.width = np.empty((2, n_values), dtype=np.intp)
         self.basis = np.empty((n_values, ORDER))
 
-    cdef void lay(self, const double* values, double reach) noexcept nogil:
-        """Choose the points for finite `values`, in panels no wider than `reach`."""
+    cdef void lay(self, const double* values, double steepness) noexcept nogil:
+        """Choose the points for finite `values`, and functions of that `steepness`."""
         cdef Py_ssize_t i, start = 0, n = self.ordered.shape[0]
         for i in range(n):
             self.ordered[i] = Point(values[i], i)
         qsort(&self.ordered[0], n, sizeof(Point), compare)
         self.size = 0
         for i in range(1, n + 1):
-            if i == n or self.ordered[i].value - self.ordered[start].value > reach:
-                self.add_panel(start, i)
+            if i == n or self.ordered[i].value - self.ordered[start].value > REACH / steepness:
+                self.add_panel(start, i, steepness)
                 start = i
 
-    cdef void add_panel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef void add_panel(self, Py_ssize_t start, Py_ssize_t stop, double steepness) noexcept nogil:
         cdef Py_ssize_t i, m, row, before = self.size
         cdef double low = self.ordered[start].value, half = (self.ordered[stop - 1].value - low) / 2
+        cdef Py_ssize_t order = <Py_ssize_t> min(9 + 2.4 * half * steepness, <double> ORDER)
         cdef double place, total
         cdef double[ORDER] places, signs
         for i in range(start, stop):
@@ -55,21 +57,21 @@ cdef class Grid:
                 self.size += 1
             row = self.ordered[i].index
             self.first[row], self.width[row], self.basis[row, 0] = self.size - 1, 1, 1
-        if self.size - before <= ORDER:
+        if self.size - before <= order:
             return
 
-        self.size = before + ORDER
-        for m in range(ORDER):
-            places[m] = 1 - cos(M_PI * m / (ORDER - 1))
-            signs[m] = (-1 if m % 2 else 1) * (1 if 0 < m < ORDER - 1 else 0.5)
+        self.size = before + order
+        for m in range(order):
+            places[m] = 1 - cos(M_PI * m / (order - 1))
+            signs[m] = (-1 if m % 2 else 1) * (1 if 0 < m < order - 1 else 0.5)
             self.points[before + m] = low + half * places[m]
         for i in range(start, stop):
             row, place, total = self.ordered[i].index, (self.ordered[i].value - low) / half, 0
-            for m in range(ORDER):  # the small term lets a value on a point take all the weight
+            for m in range(order):  # the small term lets a value on a point take all the weight
                 self.basis[row, m] = signs[m] / (place - places[m] + 1e-200)
                 total += self.basis[row, m]
-            set_scaled(&self.basis[row, 0], 1 / total, &self.basis[row, 0], ORDER)
-            self.first[row], self.width[row] = before, ORDER
+            set_scaled(&self.basis[row, 0], 1 / total, &self.basis[row, 0], order)
+            self.first[row], self.width[row] = before, order
 
     cdef void spread(
         self, double* out, const double* weights, const double* rows, Py_ssize_t p

@@ -28,7 +28,7 @@ cdef class ProfiledMixture(Mixture):
     cdef double[:, ::1] steps, settled_steps
     cdef double total, constant
 
-    def __init__(self, subjects, rows, weights, donors, masses, outcomes, counts):
+    def __init__(self, counts, subjects, rows, weights, donors, masses, outcomes):
         Mixture.__init__(self, subjects, rows, weights, donors, masses, outcomes)
         self.wants_overlap, self.counts = True, counts
         self.total = counts.sum() + weights.sum()

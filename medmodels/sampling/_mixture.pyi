@@ -1,6 +1,6 @@
 from medmodels.numerics._newton import Objective
 from medmodels.numerics.arrays import Floats, Indices
-from medmodels.sampling.safeguards import Outcomes
+from medmodels.sampling.censoring import Outcomes
 from medmodels.sampling.subjects import Subjects
 
 class Mixture(Objective):
@@ -14,7 +14,7 @@ class Mixture(Objective):
         outcomes: Outcomes | None = None,
     ) -> None: ...
     wants_overlap: bool
-    def noise(self, squares: Floats, left: Floats, right: Floats) -> float: ...
+    def squared_error(self, squares: Floats, left: Floats, right: Floats) -> float: ...
     @property
     def pulls(self) -> Floats: ...
     @property

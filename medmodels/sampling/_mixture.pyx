@@ -8,7 +8,8 @@ Donors enter only through the number u_i = a_i' theta, so a `Grid` of a few doze
 all of them, and the work is linear in rows and in donors. Rows whose design is known have one donor
 with a = 0, which makes this the ordinary likelihood.
 
-The parameters are the law's own, then one for each column of z. `rows` come sorted by interval.
+The parameters are the law's own, then one for each column of z. `rows` come sorted by interval,
+and `outcomes` may replace their y with censored ones.
 """
 
 import numpy as np
@@ -26,8 +27,7 @@ cdef enum:
     ROWS = 48  # of a block, whose terms then stay in the first-level cache
     TERMS = 6
 
-cdef double REACH = 6  # a panel's width, times the steepest slope of log f that it must follow
-cdef double LEEWAY = 1.5  # by how much one row may exceed that slope, for an error of 4e-8 in it
+cdef double LEEWAY = 1.25  # by how much the steepest row may exceed what the grid was laid for
 
 
 cdef class Mixture(Objective):
@@ -62,8 +62,10 @@ cdef class Mixture(Objective):
         self.coef = coef
         return self.sweep()
 
-    def noise(self, const double[::1] squares, left, right):
-        """sum_j w_j f_j' C f_j / f_hat_j^2 over donors, for C = diag(squares) + left right'."""
+    def squared_error(self, const double[::1] squares, left, right):
+        """sum_j w_j f_j' C f_j / f_hat_j^2 for the covariance C = diag(squares) + left right'
+        of the masses. The last evaluation must have had `wants_overlap`.
+        """
         cdef const double[:, ::1] factors = np.hstack([left, right])
         cdef const double[::1] ones = np.ones(self.n_donors)
         cdef double[:, ::1] form, spread
@@ -83,7 +85,7 @@ cdef class Mixture(Objective):
             if not isfinite(self.effects[i]):
                 return 0
         while True:
-            self.grid.lay(&self.effects[0], REACH / steepness)
+            self.grid.lay(&self.effects[0], steepness)
             self.allocate()
             with nogil:
                 self.add_rows()
@@ -118,7 +120,8 @@ cdef class Mixture(Objective):
         s.crosses, s.moments, s.mass = s.pulls + m * p, s.pulls + 2 * m * p, s.pulls + 3 * m * p
         s.f, s.fe, s.fee = s.mass + m, s.mass + m * (1 + ROWS), s.mass + m * (1 + 2 * ROWS)
         s.x = s.fee + m * ROWS
-        s.scores, s.scaled_x, s.scaled_scores = s.x + ROWS * p, s.x + 2 * ROWS * p, s.x + 3 * ROWS * p
+        s.scores, s.scaled_x = s.x + ROWS * p, s.x + 2 * ROWS * p
+        s.scaled_scores = s.x + 3 * ROWS * p
         memset(s.totals, 0, m * (3 * TERMS + 2 * p) * sizeof(double))
         return 0
 
@@ -154,7 +157,8 @@ cdef class Mixture(Objective):
             row, x, weight = self.rows[start + j], s.x + j * p, self.weights[start + j]
             memcpy(x, &self.locations[interval, 0], self.n_own * sizeof(double))
             memcpy(x + self.n_own, row_of(self.z, row), (p - self.n_own) * sizeof(double))
-            y, e, side = self.y[start + j], self.offset[row] + dot(x, coef, p), self.sides[start + j]
+            y, side = self.y[start + j], self.sides[start + j]
+            e = self.offset[row] + dot(x, coef, p)
             log_scale = 0 if side else densities_at(self.law, y, e, shape, points, size, s.row)
             for m in range(size if side else 0):
                 s.row[m] = tail_at(self.law, y, side, e + points[m], shape)

@@ -36,7 +36,8 @@ cdef class Selection(Objective):
         law = subjects.law
         self.law, self.n_own, self.cuts = law_of(law), law.n_own, law.cuts
         self.z, self.offset, self.weights = subjects.z, subjects.offset, subjects.counts
-        self.levels, self.random_sizes, self.sizes, self.places = levels, random_sizes, sizes, places
+        self.levels, self.places = levels, places
+        self.random_sizes, self.sizes = random_sizes, sizes
         self.p = max(self.n_own + self.z.shape[1], places.max() + 1)
         Objective.__init__(self, self.p, is_hessian=True)
         # Within a row, derivatives are taken in the law's own parameters and the linear predictor.
@@ -76,7 +77,7 @@ cdef class Selection(Objective):
         return 0
 
     cdef void add_row(self, Py_ssize_t i, const double* coef) noexcept nogil:
-        """Set the row's score, and add half of w D''/D; the part that holds z waits in `crosses`."""
+        """Set the row's score, and add half of w D''/D. The part with z waits in `crosses`."""
         cdef Py_ssize_t j, k, place, own = self.n_own, q = own + 1, width = self.z.shape[1]
         cdef Py_ssize_t level = self.levels[i]
         cdef double eta = self.offset[i] + dot(row_of(self.z, i), coef + own, width)

@@ -30,7 +30,7 @@ class Outcomes(NamedTuple):
 def censor(
     subjects: Subjects, rows: Indices, lent: Floats, masses: Floats, counts: Floats, coef: Floats
 ) -> Outcomes | None:
-    """The outcomes of a node's `rows`, whose donors have `lent` their design; None if none is censored."""
+    """The outcomes of a node's `rows`, given what its donors have `lent`; None if all stand."""
     law, y = subjects.law, subjects.y[rows]
     if law.is_categorical:
         return None

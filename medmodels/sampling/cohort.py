@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from medmodels.formula import Frame, Response
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.numerics.ranking import rank
 from medmodels.sampling.donors import Members, Nodes, default_bandwidth, gather_nodes, kernel_places
 from medmodels.sampling.law import Law
@@ -78,7 +78,10 @@ def build_cohort(
         direction, correlation = trend.direction(~frame.penalised[costly])
         index, fraction = known @ direction, nodes.counts.sum() / counts.sum()
         places, n_nodes = kernel_places(
-            index, cells, validated, counts,
+            index,
+            cells,
+            validated,
+            counts,
             lambda sizes: bandwidth or default_bandwidth(sizes, fraction, correlation),
         )
         nodes = gather_nodes(places, intervals, law.n_intervals, validated, counts)
@@ -120,7 +123,7 @@ def _merged(members: Members, weights: Floats, y: Floats) -> tuple[Members, Floa
     chosen[codes] = np.arange(len(codes))
     bounds = np.sort(chosen).searchsorted(members.bounds)
     kept = replace(members, rows=members.rows[chosen], groups=members.groups[chosen], bounds=bounds)
-    return replace(kept, shares=members.shares[chosen]), np.bincount(codes, weights)
+    return replace(kept, shares=members.shares[chosen]), tally(codes, weights)
 
 
 def _describe(background: Background, law: Law) -> dict[str, str]:

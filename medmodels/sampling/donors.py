@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from medmodels.numerics._rows import group_order, group_sums
-from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.numerics.ranking import rank_times
 
 
@@ -45,7 +45,7 @@ class Nodes:
 
     @cached_property
     def _sampled(self) -> Floats:
-        return np.bincount(self.donors.groups, self.donor_counts, self.sizes.size)
+        return tally(self.donors.groups, self.donor_counts, self.sizes.size)
 
     @cached_property
     def stand_for(self) -> Floats:
@@ -56,7 +56,7 @@ class Nodes:
     @cached_property
     def totals(self) -> Floats:
         """For each donor, the members of its node that are represented at all."""
-        return np.bincount(self._node_of, self.stand_for)[self._node_of]
+        return tally(self._node_of, self.stand_for)[self._node_of]
 
     @cached_property
     def masses(self) -> Floats:
@@ -65,7 +65,7 @@ class Nodes:
     @cached_property
     def weights(self) -> Floats:
         """How many subjects each validated row represents."""
-        return np.bincount(self.donors.rows, self.stand_for, len(self.counts))
+        return tally(self.donors.rows, self.stand_for, len(self.counts))
 
     def variance(self, values: Floats, without_replacement: bool = False) -> Floats:
         """The variance, over the choice of donors, of ``stand_for @ values``."""
@@ -75,7 +75,9 @@ class Nodes:
         gaps = np.where(alone[:, None], values, values - means)
         factors = self.stand_for / self.counts[self.donors.rows] / np.sqrt(self._kept + alone)
         if without_replacement:
-            factors *= np.sqrt(np.maximum(1 - self._sampled[groups] / self.sizes.ravel()[groups], 0))
+            factors *= np.sqrt(
+                np.maximum(1 - self._sampled[groups] / self.sizes.ravel()[groups], 0)
+            )
         influence = group_sums(gaps * factors[:, None], self.donors.rows, len(self.counts))
         return (influence.T * self.counts) @ influence
 
@@ -101,7 +103,7 @@ class Nodes:
     def _kept(self) -> Floats:
         """The share of its variance that a value keeps about its group's mean: about 1 - 1 / n."""
         groups, single = self.donors.groups, self._parts / self.counts[self.donors.rows]
-        kept = 1 - 2 * single + np.bincount(groups, self._parts * single)[groups]
+        kept = 1 - 2 * single + tally(groups, self._parts * single)[groups]
         return np.where(kept > 1e-3, kept, 0)
 
 
@@ -125,7 +127,7 @@ def gather_nodes(
     seen, unseen = np.flatnonzero(validated), np.flatnonzero(~validated)
     donors, borrowers = members(seen, np.arange(len(seen))), members(unseen, unseen)
     sizes = sum(
-        np.bincount(part.groups, part.shares * own[part.rows], n_nodes * n_intervals)
+        tally(part.groups, part.shares * own[part.rows], n_nodes * n_intervals)
         for part, own in ((donors, counts[seen]), (borrowers, counts))
     )
     home = groups + n_intervals * (onward > 0.5)
@@ -139,11 +141,15 @@ def default_bandwidth(n_validated: Floats, fraction: float, correlation: float) 
     is worth bearing only as far as the costly columns have a `correlation` with the index.
     """
     burden = max(1, 1 / (fraction * (1 + 20 * correlation)))
-    return 2 / 3 * n_validated ** (-1 / 3) * burden**0.5
+    return np.asarray(2 / 3 * n_validated ** (-1 / 3) * burden**0.5)
 
 
 def kernel_places(
-    index: Floats, cells: Indices, validated: Mask, counts: Floats, bandwidth: Callable[[Floats], Floats | float]
+    index: Floats,
+    cells: Indices,
+    validated: Mask,
+    counts: Floats,
+    bandwidth: Callable[[Floats], Floats | float],
 ) -> tuple[Floats, Indices]:
     """Each row's place among the nodes, and how many nodes each cell has.
 
@@ -154,8 +160,8 @@ def kernel_places(
     low, span = index.min(), np.ptp(index) or 1
     keys = 1 + 3 * cells + (index - low) / span
     ranks, distinct = rank_times(keys[validated])
-    cell_of, tied = (distinct // 3).astype(np.intp), np.bincount(ranks, counts[validated])
-    sizes = np.bincount(cell_of, tied)
+    cell_of, tied = (distinct // 3).astype(np.intp), tally(ranks, counts[validated])
+    sizes = tally(cell_of, tied)
     shares = (tied.cumsum() - tied / 2 - (sizes.cumsum() - sizes)[cell_of]) / sizes[cell_of]
     widths = np.maximum(bandwidth(sizes), 1 / sizes)
     n_nodes = np.maximum(np.floor(1 / widths + 1e-6), 1).astype(np.intp)

@@ -106,12 +106,22 @@ class Estimated(Estimator):
 
     def fit(self, start: Floats, smooths: Mapping[str, Smooth]) -> Fit:
         fit = super().fit(start, smooths)
-        if self.pilot is not None and self.mixtures:
+        if self.pilot is not None:
             fit = self._corrected(fit)
         if self.n_censored:
             words = f"the outermost outcomes ({self.n_censored:.0f}) count as censored"
             fit = fit._replace(safeguards=(words, *fit.safeguards))
         return fit
+
+    def agrees_with(self, plain: Fit) -> bool:
+        """Whether the safeguards would hardly move a fit that was made without them."""
+        maximum, coef = plain.maximum, plain.maximum.solution.coef
+        if not maximum.solution.converged:
+            return not self.n_censored
+        push = self._tilt(maximum, np.zeros_like(coef))
+        if self.n_censored:
+            push += self.likelihood.evaluate(coef)[1]
+        return plain.is_near(coef + maximum.bread @ push, _HARMLESS)
 
     def excess(self, coef: Floats) -> Floats:
         return self.cohort.nodes.variance(self._via_masses(len(coef)) + self._via_trend(coef))
@@ -123,7 +133,7 @@ class Estimated(Estimator):
         lent = cohort.lent[donors]
         if self.pilot is not None:
             outcomes = censor(cohort.subjects, rows, lent, masses, nodes.counts[donors], self.pilot)
-            self.n_censored += weights @ np.abs(outcomes.sides) if outcomes else 0
+            self.n_censored += float(weights @ np.abs(outcomes.sides)) if outcomes else 0
         return self._mixture(own, cohort.subjects, rows, weights, lent, masses, outcomes)
 
     def _mixture(self, own: slice, *arguments: Any) -> Mixture:
@@ -135,8 +145,9 @@ class Estimated(Estimator):
             if not fit.maximum.solution.converged:
                 break
             before, penalty = fit.maximum.solution.coef, penalty_of(fit.smooths, len(fit.cov))
-            tilted = replace(self.likelihood, tilt=self._tilt(fit.maximum, penalty))
-            maximum = tilted.maximise(before, penalty)
+            if not (tilt := self._tilt(fit.maximum, penalty)).any():
+                break
+            maximum = replace(self.likelihood, tilt=tilt).maximise(before, penalty)
             if not maximum.solution.converged:
                 break
             words = ("corrected for the noise in the donors",)
@@ -152,11 +163,13 @@ class Estimated(Estimator):
         parameters win back half the trace of H^-1 (J - H), by following the noise.
         """
         nodes, p = self.cohort.nodes, len(penalty)
+        if not self.cohort.lent.any() or not self.mixtures:
+            return np.zeros(p)
         covariances = [(mixture, nodes.mass_covariance(own)) for own, mixture in self.mixtures]
 
         def loss(coef: Floats) -> float:
             information = self.likelihood.evaluate(coef)[2][:p, :p] + np.diag(penalty)
-            lost = sum(mixture.noise(*covariance) for mixture, covariance in covariances)
+            lost = sum(mixture.squared_error(*covariance) for mixture, covariance in covariances)
             return float(lost - np.vdot(invert(information), nodes.variance(self._via_masses(p))))
 
         steps = _STEP / np.sqrt(maximum.information.diagonal())
@@ -165,7 +178,7 @@ class Estimated(Estimator):
         at, *beside = map(loss, maximum.solution.coef + np.eye(p + 1, p, -1) * steps)
         for _, mixture in self.mixtures:
             mixture.wants_overlap = False
-        return (np.array(beside) - at) / steps / 2
+        return np.asarray((np.array(beside) - at) / steps / 2)
 
     def _via_masses(self, p: int) -> Floats:
         """How a donor moves the score, for each subject that it stands for."""
@@ -193,10 +206,11 @@ class SemiparametricML(Estimated):
         return self.cohort.nodes.variance(self._via_trend(coef))
 
     def _mixture(self, own: slice, *arguments: Any) -> Mixture:
-        return ProfiledMixture(*arguments, counts=self.cohort.nodes.donor_counts[own])
+        return ProfiledMixture(self.cohort.nodes.donor_counts[own], *arguments)
 
-    def _corrected(self, fit: Fit) -> Fit:
-        return fit  # the cohort corrects the masses, so their noise does not grow with its size
+    def _tilt(self, maximum: Maximum, penalty: Floats) -> Floats:
+        """The cohort corrects the masses, so their noise does not weigh more as it grows."""
+        return np.zeros_like(penalty)
 
 
 BORROWING = {"estimated": Estimated, "ml": SemiparametricML}
@@ -208,11 +222,12 @@ def estimate(cohort: Cohort, method: str, smooths: Mapping[str, Smooth], safegua
         return weighted.fit(start, smooths)
     pilot = maximise_smooth(weighted.likelihood, start, smooths, None)[0].solution
     start = pilot.coef if pilot.converged else start
-    fit = BORROWING[method](cohort, start if safeguards else None).fit(start, smooths)
-    if cohort.has_kernel or smooths or not fit.safeguards:
-        return fit
+    kind = BORROWING[method]
+    if not safeguards:
+        return kind(cohort).fit(start, smooths)
+    guarded = kind(cohort, start)
+    if cohort.has_kernel or smooths:
+        return guarded.fit(start, smooths)
     # With cells alone the published estimator is fully defined, and stands if it is as good.
-    plain, coef = BORROWING[method](cohort), fit.maximum.solution.coef
-    if not fit.is_near(coef + fit.maximum.bread @ plain.likelihood.evaluate(coef)[1], _HARMLESS):
-        return fit
-    return plain.fit(coef, smooths)
+    plain = kind(cohort).fit(start, smooths)
+    return plain if guarded.agrees_with(plain) else guarded.fit(start, smooths)

@@ -8,13 +8,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri, pdtrik
 
 from medmodels.errors import DataError, FormulaError, listing
 from medmodels.formula import Factor, Frame, Matrix, Response, as_factor, read_response
 from medmodels.formula.slips import check_is_labels
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.families import FAMILIES, PROBABILITY_LINKS, Family, resolve_family
-from medmodels.sampling._law import Kind
+from medmodels.sampling._law import Kind, interval_probabilities
 
 MAX_INTERVALS = 50
 _KINDS = {
@@ -51,7 +52,9 @@ class Law:
 
     @property
     def n_own(self) -> int:
-        return self.n_intervals - 1 if self.kind == Kind.ORDINAL else int(self.kind == Kind.GAUSSIAN)
+        return (
+            self.n_intervals - 1 if self.kind == Kind.ORDINAL else int(self.kind == Kind.GAUSSIAN)
+        )
 
     @cached_property
     def locations(self) -> Floats:
@@ -67,6 +70,17 @@ class Law:
 
     def intervals(self, y: Floats) -> Indices:
         return y.astype(np.intp) if self.is_categorical else self.cuts.searchsorted(y)
+
+    def quantiles(self, eta: Floats, own: Floats, levels: Floats) -> Floats:
+        """The outcome at a level of its distribution, for each linear predictor."""
+        if self.kind == Kind.GAUSSIAN:
+            return np.asarray(eta + np.exp(own[0]) * ndtri(levels))
+        if self.kind == Kind.POISSON:
+            return np.asarray(
+                np.ceil(pdtrik(levels, np.exp(eta))) * (levels > np.exp(-np.exp(eta)))
+            )
+        below = interval_probabilities(self, eta, own).cumsum(axis=1)[:, :-1]
+        return np.asarray((levels[:, None] > below).sum(axis=1), dtype=np.float64)
 
     def describe(self, interval: int, response: str) -> str:
         return f"{response} {'=' if self.is_categorical else 'in'} {self.labels[interval]}"
@@ -93,7 +107,7 @@ def read_law(frame: Frame, family: Family, cutpoints: Any) -> tuple[Law, Respons
     if family.name in ("binomial", "ordinal") and cutpoints is not None:
         raise DataError(f"A {family.name} outcome takes no cutpoints: its values are the strata.")
     if family.name == "ordinal":
-        factor = _ordered(frame)
+        factor = read_categories(frame)
         coded = replace(frame, response=factor.codes.astype(np.float64))
         return Law(family, np.empty(0), factor.labels), read_response(coded, FAMILIES["gaussian"])
 
@@ -128,7 +142,7 @@ def read_cutpoints(cutpoints: Any, y: Floats, name: str) -> Floats:
             f"The cut point {listing(outside)} lies outside the data: {name} runs from {low:g} to "
             f"{high:g}. Give cutpoints on the scale of the response."
         )
-    return cuts
+    return np.asarray(cuts)
 
 
 def interval_labels(cuts: Floats) -> list[str]:
@@ -136,20 +150,21 @@ def interval_labels(cuts: Floats) -> list[str]:
     return [f"({low}, {high}{')' if high == 'Inf' else ']'}" for low, high in pairwise(marks)]
 
 
-def _ordered(frame: Frame) -> Factor:
+def read_categories(frame: Frame) -> Factor:
+    """The values of a response, from the lowest."""
     value, name = frame.response, frame.response_name
     if isinstance(value, Factor):
         check_is_labels(value, name)
     factor = as_factor(value, name).without_empty()
     if len(factor.levels) > MAX_INTERVALS:
         raise DataError(
-            f"The ordinal response {name} has {len(factor.levels):,} values, past the limit of "
-            f"{MAX_INTERVALS}. Group them with cut()."
+            f"The outcome {name} has {len(factor.levels):,} values, past the limit of "
+            f"{MAX_INTERVALS} categories. Group them at cut points."
         )
     words = factor.kind != "ordered" and not factor.is_numbered and len(factor.levels) > 2
     if words and factor.labels == as_factor(replace(factor, kind="text"), name).labels:
         raise DataError(
-            f"The order of {name} is only that of the alphabet ({listing(factor.labels)}). State it, "
-            f"as in ordered({name}, levels = c(...)) or with an ordered Categorical."
+            f"The order of {name} is only that of the alphabet ({listing(factor.labels)}). State "
+            f"it, as in ordered({name}, levels = c(...)) or with an ordered Categorical."
         )
     return factor

@@ -55,7 +55,7 @@ class Likelihood:
         run_chunks(run, len(self.parts), self.is_large)
         value, gradient, information = self.constant, np.zeros(size), np.zeros((size, size))
         if self.tilt is not None:
-            value, gradient[: len(coef)] = value + self.tilt @ coef, self.tilt
+            value, gradient[: len(coef)] = value + float(self.tilt @ coef), self.tilt
         for part in self.parts:
             width = len(part.gradient)
             value += part.value
@@ -86,7 +86,9 @@ class Likelihood:
         self, origin: Floats, free: Floats, penalty: Floats | None
     ) -> tuple[Maximum, Floats]:
         """The best step, and the information before it."""
-        objective = _Slice(self, origin, free, np.zeros(len(origin)) if penalty is None else penalty)
+        objective = _Slice(
+            self, origin, free, np.zeros(len(origin)) if penalty is None else penalty
+        )
         start = np.zeros(free.shape[1])
         with np.errstate(all="ignore"):  # a trial step may leave the domain
             objective.evaluate(start)
@@ -111,13 +113,15 @@ class _Slice(Objective):
     def evaluate(self, step: Floats) -> int:
         coef, free, p = self.origin + self.free @ step, self.free, len(self.origin)
         value, gradient, information = self.whole.evaluate(coef)
-        self.value = value - self.penalty @ coef**2 / 2
+        self.value = value - float(self.penalty @ coef**2) / 2
         self.gradient[:] = (gradient[:p] - self.penalty * coef) @ free
         self.information[:] = self.curvature = free.T @ information[:p, :p] @ free + self.ridge
         self.is_concave = not len(step) or not lapack.dpotrf(self.curvature)[1]
         if not self.is_concave and np.isfinite(self.value) and np.isfinite(self.curvature).all():
             sizes = np.sqrt(np.abs(self.curvature).diagonal().clip(1e-100))
-            values, vectors = np.linalg.eigh((self.curvature / sizes / sizes[:, None]).clip(-1e9, 1e9))
+            values, vectors = np.linalg.eigh(
+                (self.curvature / sizes / sizes[:, None]).clip(-1e9, 1e9)
+            )
             vectors *= sizes[:, None]
             self.information[:] = (vectors * np.maximum(np.abs(values), 1e-3)) @ vectors.T
         return 0

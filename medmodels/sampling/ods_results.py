@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.numerics._rows import group_sums
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.results import Comparable, Facts
 from medmodels.sampling.maximum import Likelihood
 from medmodels.sampling.sample_results import SampleResults
@@ -70,11 +70,17 @@ class ODSResults(SampleResults):
     @cached_property
     def _masses(self) -> Floats:
         masses, levels = self._subjects.counts / self._totals, self._samples.levels.codes
-        return masses / np.bincount(levels, masses)[levels]
+        return masses / tally(levels, masses)[levels]
 
     @property
     def _title(self) -> str:
         return "Outcome-dependent sample, by empirical likelihood"
+
+    @property
+    def _population(self) -> tuple[Indices, Floats] | None:
+        samples = self._samples
+        weights = samples.weights(self._subjects, samples.rough_shares())
+        return (np.arange(len(weights)), weights) if samples.sizes.any() else None
 
     def _likelihood(self) -> Likelihood:
         return EmpiricalLikelihood(self._subjects, self._samples).likelihood
@@ -82,7 +88,9 @@ class ODSResults(SampleResults):
     def _setup(self) -> Facts:
         samples, name = self._samples, self._frame.response_name
         sizes = samples.sizes.sum(axis=0).tolist()
-        supplements = [f"{n:.0f} with {self._law.describe(k, name)}" for k, n in enumerate(sizes) if n]
+        supplements = [
+            f"{n:.0f} with {self._law.describe(k, name)}" for k, n in enumerate(sizes) if n
+        ]
         facts = {
             "Random sample": f"{samples.random_sizes.sum():.0f}",
             "Supplements": "; ".join(supplements) or "none",
@@ -97,8 +105,12 @@ class ODSResults(SampleResults):
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         samples, outcome = self._samples, self._response.outcome
         kind = f"outcome-dependent {self.family}, sampled by {', '.join(self._law.labels)}"
-        design = np.where(samples.is_random, 1.0, -1.0) * (samples.levels.codes + 1)
+        design = (2 * samples.levels.codes + samples.is_random).astype(np.float64)
         return Comparable(
-            kind, (outcome.y, outcome.weights, design), self._n_parameters, self.nobs, self.llf,
+            kind,
+            (outcome.y, outcome.weights, design),
+            self._n_parameters,
+            self.nobs,
+            self.llf,
             has_baseline=self.family.name == "ordinal",
         )

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.linalg import null_space
 
 from medmodels.errors import DataError, checked_options, choose
 from medmodels.formula import Frame, Response, new_rows
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.estimate import Estimate
 from medmodels.results import (
     Call,
@@ -28,6 +29,7 @@ from medmodels.results.likelihood import HasLikelihood
 from medmodels.sampling._law import Kind, interval_probabilities
 from medmodels.sampling.law import Law
 from medmodels.sampling.maximum import Likelihood, Maximum
+from medmodels.sampling.misfit import find_misfit
 from medmodels.sampling.subjects import Coordinates
 
 
@@ -57,6 +59,11 @@ class SampleResults(MeanResults, HasLikelihood):
     def _likelihood(self) -> Likelihood: ...
 
     @property
+    @abstractmethod
+    def _population(self) -> tuple[Indices, Floats] | None:
+        """Rows and weights that mimic the population, if the fit relies on the outcome's law."""
+
+    @property
     def _n_parameters(self) -> int:
         return self._estimate.basis.rank + self._law.n_own
 
@@ -67,14 +74,20 @@ class SampleResults(MeanResults, HasLikelihood):
         weights, estimate = self._threshold_weights, self._estimate
         errors = np.sqrt(np.abs(np.vecdot(weights @ estimate.working_cov, weights)))
         table = np.column_stack([weights @ estimate.working, errors])
-        table[(np.abs(weights @ self._held) > 1e-6 * np.abs(self._held).max(axis=0)).any(axis=1)] = np.nan
-        labels = self._law.labels
-        names = [f"{low}|{high}" for low, high in zip(labels, labels[1:], strict=False)]
+        table[
+            (np.abs(weights @ self._held) > 1e-6 * np.abs(self._held).max(axis=0)).any(axis=1)
+        ] = np.nan
+        names = [f"{low}|{high}" for low, high in pairwise(self._law.labels)]
         return pd.DataFrame(table, names, ["estimate", "std_error"])
 
     @cached_property
     def _threshold_weights(self) -> Floats:
         return np.eye(self._law.n_own, len(self._origin)) + self._origin
+
+    @property
+    def _own(self) -> Floats:
+        """The law's own parameters, for the design as the user gave it."""
+        return self._threshold_weights @ self._estimate.working
 
     @property
     def fittedvalues(self) -> Any:
@@ -150,13 +163,15 @@ class SampleResults(MeanResults, HasLikelihood):
             return super().residuals(type).mask(np.isnan(self._eta))
         choose("type", type, ("response",))
         sides = np.sign(self._response.outcome.y[:, None] - np.arange(self._law.n_intervals))
-        return self._by_row(np.vecdot(self._probabilities(self._frame.x, self._frame.offset), sides))
+        return self._by_row(
+            np.vecdot(self._probabilities(self._frame.x, self._frame.offset), sides)
+        )
 
     def _probabilities(self, x: Floats, offset: Floats | None) -> Floats:
         """Of each interval of the outcome."""
         estimate = self._estimate
         eta = x @ estimate.finite + (0 if offset is None else offset)
-        found = interval_probabilities(self._law, eta, self._threshold_weights @ estimate.working)
+        found = interval_probabilities(self._law, eta, self._own)
         found[np.isnan(eta)] = np.nan
         return found
 
@@ -174,6 +189,19 @@ class SampleResults(MeanResults, HasLikelihood):
             for name, value, error in self.thresholds.itertuples():
                 facts[f"Threshold {name}"] = f"{value:.4f} (SE {error:.4f})"
         return facts | (self._likelihood_facts() if np.isfinite(self.llf) else {})
+
+    def _notes(self) -> list[str]:
+        if not self._population or not self.converged:
+            return []
+        (rows, weights), response = self._population, self._response
+        y, eta, counts = response.outcome.y[rows], self._eta[rows], response.counts[rows]
+        if not (misfit := find_misfit(self._law, y, eta, weights, counts)):
+            return []
+        return [
+            f"Caution: {misfit}. This estimator relies on the outcome's distribution, and may be "
+            "biased. Transform the outcome or make it ordinal; twophase's method='weighted' needs "
+            "only the mean to be right."
+        ]
 
     def _glance(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("scale", "llf", "aic", "bic")}

@@ -8,28 +8,25 @@ from functools import cached_property
 import numpy as np
 from scipy.special import xlogy
 
-from medmodels.errors import DataError, listing
-from medmodels.formula import Factor, Frame, as_factor, read_flag
-from medmodels.formula.slips import check_is_labels
-from medmodels.formula.values import Column
+from medmodels.errors import DataError
+from medmodels.formula import Factor, Frame, read_flag
 from medmodels.numerics._products import cross_product
 from medmodels.numerics._rows import group_sums
-from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.numerics.basis import working_matrix
 from medmodels.sampling._selection import Selection
 from medmodels.sampling.maximum import Likelihood
-from medmodels.sampling.strata import cross_cells
+from medmodels.sampling.strata import read_levels
 from medmodels.sampling.subjects import Subjects
-
-MAX_LEVELS = 200
 
 
 @dataclass(frozen=True)
 class Samples:
     """Each level of the auxiliary has a random sample, and a supplement from each interval.
 
-    `random` and `sizes` count their rows, as levels by intervals. `places` has the place among the parameters of each supplement's -log(pi), or -1. A level with
-    no random sample determines only their differences, so its first is held at zero.
+    `random` and `sizes` count their rows, as levels by intervals. `places` has the place among the
+    parameters of each supplement's -log(pi), or -1. A level with no random sample determines only their
+    differences, so its first is held at zero.
     """
 
     levels: Factor
@@ -50,14 +47,15 @@ class Samples:
 
     def rough_shares(self) -> Floats:
         """Each interval's share of each level's random sample, kept from zero."""
-        return (self.random + 0.5) / (self.random_sizes[:, None] + 0.5 * self.sizes.shape[1])
+        padded = self.random + 0.5
+        return np.asarray(padded / padded.sum(axis=1, keepdims=True))
 
     def weights(self, subjects: Subjects, shares: Floats) -> Floats:
         """The inverse of each row's chance of being sampled, up to a factor in each level."""
         rates = self.random_sizes[:, None] + self.sizes / shares
         totals = self.random_sizes + self.sizes.sum(axis=1)
         levels = self.levels.codes
-        return subjects.counts * totals[levels] / rates[levels, subjects.intervals]
+        return np.asarray(subjects.counts * totals[levels] / rates[levels, subjects.intervals])
 
     def start(self, shares: Floats) -> Floats:
         return -np.log(np.where(self.random_sizes[:, None] > 0, shares, 1))[self.places >= 0]
@@ -73,7 +71,9 @@ class EmpiricalLikelihood:
         self.selection = Selection(
             subjects, samples.levels.codes, samples.random_sizes, samples.sizes, samples.places
         )
-        self.likelihood = Likelihood([self.rows, self.selection], float(subjects.counts.sum()), constant=samples.constant)
+        self.likelihood = Likelihood(
+            [self.rows, self.selection], float(subjects.counts.sum()), constant=samples.constant
+        )
 
     def score_variance(self) -> Floats:
         """The samples' sizes are fixed, so the scores are centred within each."""
@@ -81,8 +81,10 @@ class EmpiricalLikelihood:
         scores = self.selection.scores.copy()
         scores[self.order, : self.rows.scores.shape[1]] += self.rows.scores
         width = samples.sizes.shape[1] + 1
-        codes = samples.levels.codes * width + np.where(samples.is_random, 0, subjects.intervals + 1)
-        shares = counts / np.bincount(codes, counts)[codes]
+        codes = samples.levels.codes * width + np.where(
+            samples.is_random, 0, subjects.intervals + 1
+        )
+        shares = counts / tally(codes, counts)[codes]
         scores -= group_sums(scores * shares[:, None], codes, len(samples.sizes) * width)[codes]
         return cross_product(scores, counts)
 
@@ -91,17 +93,11 @@ def read_samples(frame: Frame, subjects: Subjects) -> Samples:
     """Count the samples, and refuse a design that does not identify the model."""
     law, counts = subjects.law, subjects.counts
     is_random = read_flag(frame.roles.get("srs"), frame.option_name("srs"), "srs")
-    factors = {name: _discrete(value, name) for name, value in frame.lists["auxiliary"].items()}
-    levels = cross_cells(factors, len(counts))
+    levels = read_levels(frame)
     shape = len(levels.levels), law.n_intervals
-    if shape[0] > MAX_LEVELS:
-        raise DataError(
-            f"The auxiliary {listing(list(factors))} has {shape[0]:,} levels, past the limit of "
-            f"{MAX_LEVELS}. Give the groups that were sampled, as with cut()."
-        )
     codes = levels.codes * shape[1] + subjects.intervals
     random, sizes = (
-        np.bincount(codes, counts * own, shape[0] * shape[1]).reshape(shape)
+        tally(codes, counts * own, shape[0] * shape[1]).reshape(shape)
         for own in (is_random, ~is_random)
     )
     if law.n_intervals == 1 and sizes.any():
@@ -119,13 +115,9 @@ def read_samples(frame: Frame, subjects: Subjects) -> Samples:
     return Samples(levels, is_random, random, sizes, places)
 
 
-def _discrete(value: Column, name: str) -> Factor:
-    if isinstance(value, Factor):
-        check_is_labels(value, name)
-    return as_factor(value, name).without_empty()
-
-
-def _check_identified(frame: Frame, subjects: Subjects, levels: Factor, random: Floats, sizes: Floats) -> None:
+def _check_identified(
+    frame: Frame, subjects: Subjects, levels: Factor, random: Floats, sizes: Floats
+) -> None:
     """Only a random sample shows how common a category is: supplements give ratios of odds."""
     law = subjects.law
     what = "the thresholds" if law.n_own else "the intercept"

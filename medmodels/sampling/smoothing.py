@@ -44,7 +44,7 @@ class _Spectrum(NamedTuple):
     t: Floats
 
     def df(self, penalties: Floats) -> Floats:
-        return 1 + np.asarray((self.h / (self.h + penalties[:, None])).sum(axis=1))
+        return np.asarray(1 + (self.h / (self.h + penalties[:, None])).sum(axis=1))
 
     def design_effects(self, penalties: Floats) -> Floats:
         weights = self.h * (self.h.max() / (self.h + penalties[:, None])) ** 3

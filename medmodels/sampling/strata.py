@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from medmodels.errors import DataError
+from medmodels.errors import DataError, listing
 from medmodels.formula import Factor, Frame, Matrix, Phases, as_factor, as_labels, numeric
 from medmodels.formula.factors import cross
 from medmodels.formula.slips import check_is_labels
 from medmodels.formula.values import Column
-from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.sampling.law import Law
 
+MAX_LEVELS = 200
 _FEW = 5  # a number with no more distinct values is discrete
 _SEVERAL = 20  # and with no more than these it may be
 _LEAST_IN_CELL = 10  # validated subjects, for a cell that the design does not call for
@@ -42,13 +43,18 @@ def read_background(
     auxiliaries = frame.lists["auxiliary"]
     variables = {**auxiliaries, **phases.known}
     factors = {name: factor for name, v in variables.items() if (factor := _labels(v, name))}
-    few = [n for n, f in factors.items() if isinstance(variables[n], Factor) or len(f.levels) <= _FEW]
+    few = [
+        n for n, f in factors.items() if isinstance(variables[n], Factor) or len(f.levels) <= _FEW
+    ]
     needed = [name for name in few if name in auxiliaries or name in phases.modifiers]
     for names in dict.fromkeys(map(tuple, (factors, few, needed))):
-        cells = cross_cells({name: factors[name] for name in names}, len(counts))
-        strata, size = cells.codes * law.n_intervals + intervals, (len(cells.levels), law.n_intervals)
+        cells = _cross_cells({name: factors[name] for name in names}, len(counts))
+        strata, size = (
+            cells.codes * law.n_intervals + intervals,
+            (len(cells.levels), law.n_intervals),
+        )
         members, validated = (
-            np.bincount(strata, weights, size[0] * size[1]).reshape(size)
+            tally(strata, weights, size[0] * size[1]).reshape(size)
             for weights in (counts, counts * phases.validated)
         )
         enough = validated.sum(axis=1) >= np.minimum(members.sum(axis=1), _LEAST_IN_CELL)
@@ -61,7 +67,7 @@ def read_background(
         raise DataError(
             f"Nobody is validated in the stratum with {where}, which has "
             f"{members[cell, interval]:.0f} subjects"
-            f"{f' (nor in {len(empty) - 1} more strata)' * (len(empty) > 1)}. Merge it with another."
+            f"{f' (nor in {len(empty) - 1} more)' * (len(empty) > 1)}. Merge it with another."
         )
 
     columns: dict[str, Floats] = {}
@@ -75,10 +81,34 @@ def read_background(
             columns |= _columns(variables[name], name)
     if frame.offset is not None:
         columns["the offset"] = frame.offset
-    return Background(cells, list(names), columns, [n for n in variables if n not in names] + ["the offset"] * (frame.offset is not None))
+    return Background(
+        cells,
+        list(names),
+        columns,
+        [n for n in variables if n not in names] + ["the offset"] * (frame.offset is not None),
+    )
 
 
-def cross_cells(factors: Mapping[str, Factor], n_rows: int) -> Factor:
+def read_levels(frame: Frame) -> Factor:
+    """The combinations of the auxiliaries, all taken as discrete."""
+    auxiliaries = frame.lists["auxiliary"]
+    factors = {name: _as_discrete(value, name) for name, value in auxiliaries.items()}
+    levels = _cross_cells(factors, frame.rows.n_used)
+    if len(levels.levels) > min(MAX_LEVELS, max(frame.n_observations // 2, 1)):
+        raise DataError(
+            f"The auxiliary {listing(list(factors))} has {len(levels.levels):,} levels; the limit "
+            f"is {MAX_LEVELS}, or half the rows. Give the groups that were sampled, as with cut()."
+        )
+    return levels
+
+
+def _as_discrete(value: Column, name: str) -> Factor:
+    if isinstance(value, Factor):
+        check_is_labels(value, name)
+    return as_factor(value, name).without_empty()
+
+
+def _cross_cells(factors: Mapping[str, Factor], n_rows: int) -> Factor:
     """The combinations that occur, labelled as in "site = 2, sex = F"."""
     if not factors:
         return Factor(np.zeros(n_rows, dtype=np.intp), [""])
@@ -89,9 +119,11 @@ def cross_cells(factors: Mapping[str, Factor], n_rows: int) -> Factor:
 
 def _labels(value: Column, name: str) -> Factor | None:
     if isinstance(value, Factor):
-        check_is_labels(value, name)
-        return as_factor(value, name)
-    if not isinstance(value, np.ndarray) or len(np.unique(value[:: len(value) // 64 + 1])) > _SEVERAL:
+        return _as_discrete(value, name)
+    if (
+        not isinstance(value, np.ndarray)
+        or len(np.unique(value[:: len(value) // 64 + 1])) > _SEVERAL
+    ):
         return None
     factor = as_labels(value, name)
     return factor if len(factor.levels) <= _SEVERAL else None
@@ -99,7 +131,9 @@ def _labels(value: Column, name: str) -> Factor | None:
 
 def _columns(value: Column, name: str) -> dict[str, Floats]:
     if isinstance(value, Matrix):
-        return {f"{name}[{label}]": c for label, c in zip(value.labels, value.values.T, strict=True)}
+        return {
+            f"{name}[{label}]": c for label, c in zip(value.labels, value.values.T, strict=True)
+        }
     return {name: numeric(value, name, "auxiliary=")}
 
 
@@ -111,12 +145,12 @@ def check_selection(
     The score test is for a difference in mean or in spread.
     """
     size = int(strata.max()) + 1
-    members = np.maximum(np.bincount(strata, counts), 1e-300)
+    members = np.maximum(tally(strata, counts), 1e-300)
 
     def centred(values: Floats) -> Floats:
-        return values - (np.bincount(strata, counts * values, size) / members)[strata]
+        return values - (tally(strata, counts * values, size) / members)[strata]
 
-    rates = (np.bincount(strata, counts * validated) / members)[strata]
+    rates = (tally(strata, counts * validated) / members)[strata]
     surprise = counts * (validated - rates)
     variances = np.array([counts * rates * (1 - rates), surprise * (validated - rates)])
     for name, column in columns.items():
@@ -130,8 +164,8 @@ def check_selection(
                 mend = (
                     "Give the cutpoints that were used to sample"
                     if name == response
-                    else f"List the groups that were sampled in auxiliary=, as in factor({name}) or "
-                    f"cut({name}, breaks)"
+                    else f"List the groups that were sampled in auxiliary=, as in factor({name}) "
+                    f"or cut({name}, breaks)"
                 )
                 raise DataError(
                     f"Who was validated depends on {name}, beyond the strata that were declared, "

@@ -12,7 +12,7 @@ from medmodels.errors import DataError
 from medmodels.formula import Frame
 from medmodels.numerics._rows import group_order
 from medmodels.numerics._symmetric import solve
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.numerics.basis import Basis, Blocks, working_matrix
 from medmodels.sampling._law import Kind
 from medmodels.sampling._mixture import Mixture
@@ -44,7 +44,7 @@ class Subjects:
         share, own = weights / weights.sum(), np.empty(0)
         target = -self.offset[rows]
         if law.kind == Kind.ORDINAL:
-            below = np.bincount(self.intervals[rows], share).cumsum()[:-1]
+            below = tally(self.intervals[rows], share).cumsum()[:-1]
             return np.concatenate([law.family.apply_link(below) - share @ target, np.zeros(rank)])
         target += y if law.kind == Kind.GAUSSIAN else law.family.apply_link(np.array([share @ y]))
         coef = solve((z.T * share) @ z, (z.T * share) @ target)
@@ -78,7 +78,7 @@ def working_coordinates(frame: Frame, law: Law, rows: Indices) -> tuple[Floats, 
     z, basis = working_matrix(
         frame.x, rows, intercept=frame.design.intercept, blocks=whole, orthonormal=True
     )
-    transform, penalties = basis.transform, {}
+    transform, penalties = basis.transform, dict[str, Floats]()
     if frame.splines:
         rotation, penalties = _diagonal_penalties(frame, basis)
         z, transform = z @ rotation, transform @ rotation

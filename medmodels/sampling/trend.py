@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from medmodels.numerics._rows import group_sums
-from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 
 _STRAIGHT = 0.15  # the share of the validated rows at each end where the trend does not bend
 
@@ -32,9 +32,11 @@ class Trend:
     weights: Floats
 
     def direction(self, among: Mask) -> tuple[Floats, float]:
-        """The first canonical variate of the variables and some costly columns, and its correlation."""
+        """The variables' first canonical variate with some costly columns, and its correlation."""
         slopes, residuals = self.slopes[:, among], self.residuals[:, among]
-        explained = slopes @ _whitening(slopes.T @ slopes + (residuals.T * self.weights) @ residuals)
+        explained = slopes @ _whitening(
+            slopes.T @ slopes + (residuals.T * self.weights) @ residuals
+        )
         if not explained.size:
             return np.zeros(len(self.whitening)), 0.0
         variates, correlations, _ = np.linalg.svd(explained, full_matrices=False)
@@ -44,7 +46,7 @@ class Trend:
         """How each row moves ``slopes @ coef``, for each subject that it stands for."""
         leverage = self.weights / counts * np.vecdot(self.regressors, self.regressors)
         residuals = self.residuals @ coef / np.sqrt(np.maximum(1 - leverage, 0.1))
-        return self.regressors * residuals[:, None]
+        return np.asarray(self.regressors * residuals[:, None])
 
 
 def fit_trend(known: Floats, costly: Floats, cells: Indices, weights: Floats) -> Trend:
@@ -52,7 +54,7 @@ def fit_trend(known: Floats, costly: Floats, cells: Indices, weights: Floats) ->
     if not known.size:
         return Trend(np.empty((0, 0)), costly[:0], known, costly, weights)
     both = np.hstack([known, costly])
-    shares = (weights / np.bincount(cells, weights)[cells])[:, None]
+    shares = (weights / tally(cells, weights)[cells])[:, None]
     gaps = both - group_sums(both * shares, cells, int(cells.max()) + 1)[cells]
     gaps *= np.abs(gaps).max(axis=0) > 1e-11 * np.abs(both).max(axis=0)  # or is only rounding
     regressors, targets = np.hsplit(gaps, [known.shape[1]])

@@ -125,7 +125,9 @@ def _fit(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:
     if not phases.validated.any():
         raise DataError(f"Nobody is validated among the rows used ({frame.rows}).")
     z, coordinates = working_coordinates(frame, law, np.flatnonzero(phases.validated))
-    cohort = build_cohort(frame, law, response, z, coordinates, options["method"], options["bandwidth"])
+    cohort = build_cohort(
+        frame, law, response, z, coordinates, options["method"], options["bandwidth"]
+    )
     _check_represented(frame, phases, coordinates)
     smooths = {
         label: Smooth(spline, np.append(np.zeros(law.n_own), coordinates.penalties[label]))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, listing
-from medmodels.numerics.arrays import Floats, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.results import Comparable, Facts
 from medmodels.results.plots import band_plot
 from medmodels.sampling.cohort import Cohort
@@ -88,7 +88,8 @@ class TwoPhaseResults(SampleResults):
         x
         """
         spline, columns = self._frame.splines[self._find_spline(term)]
-        points = np.linspace(*spline.sample[[0, -1]], _POINTS) if at is None else np.atleast_1d(at)
+        _, low, high = spline.knots
+        points = np.linspace(low, high, _POINTS) if at is None else np.atleast_1d(at)
         if points.ndim != 1 or points.dtype.kind not in "iuf" or not np.isfinite(points).all():
             raise DataError(f"at must be finite values of {spline.argument}.")
         x = np.zeros((len(points), len(self._frame.design.names)))
@@ -146,6 +147,12 @@ class TwoPhaseResults(SampleResults):
     def _shown(self) -> Mask:
         return ~self._frame.penalised
 
+    @property
+    def _population(self) -> tuple[Indices, Floats] | None:
+        return (
+            None if self.method == "weighted" else (self._cohort.seen, self._cohort.nodes.weights)
+        )
+
     def _likelihood(self) -> Likelihood:
         return SemiparametricML(self._cohort).likelihood
 
@@ -179,6 +186,10 @@ class TwoPhaseResults(SampleResults):
         kind = f"two-phase {self.family}, {self.method}, in {', '.join(sorted(phases.names))}"
         response = outcome.y, outcome.weights, phases.validated.astype(np.float64)
         return Comparable(
-            kind, response, self._n_parameters, self.nobs, is_robust=True,
+            kind,
+            response,
+            self._n_parameters,
+            self.nobs,
+            is_robust=True,
             has_baseline=self.family.name == "ordinal",
         )

@@ -38,7 +38,7 @@ def cch(
     formula: str,
     data: Any,
     *,
-    subcoh: Any = None,
+    subcoh: Any,
     cohort_size: Any = None,
     id: Any = None,
     stratum: Any = None,
@@ -62,7 +62,7 @@ def cch(
         A row for each subject: the sample, or the whole cohort. Those who are neither cases nor
         in the subcohort are only counted, and need no covariates.
     subcoh : str or array_like
-        Required. True or 1 for everyone who was drawn into the subcohort, whether a case or not.
+        True or 1 for everyone who was drawn into the subcohort, whether a case or not.
     cohort_size : float, dict, Series or sequence, optional
         The size of the cohort behind all rows of `data`, whatever `subset` and missing values
         then leave out. With `stratum`, a size for each: by label, or in the order of the levels.
@@ -109,8 +109,6 @@ def cch(
     """
     call = Call.of(cch, locals())
     method = spelled("method", method, _SPELLINGS)
-    if subcoh is None:
-        raise DataError("cch needs subcoh=, which is true for the members of the subcohort.")
     if stratum is None and "Borgan" in method:
         raise DataError(f"method={method!r} needs stratum=, the strata of the sampling.")
     if stratum is not None and "Borgan" not in method:

@@ -143,10 +143,10 @@ def _sample_frame(
     if options["subset"] is not None:
         mask.select(options["subset"])
     chosen = sampled if mask.selected is None else sampled & mask.selected
-    changes = {"subset": None if chosen.all() else chosen, "weights": None}
+    changes = {"subset": None if chosen.all() else chosen}
     frame = model_frame(_GRAMMAR, formula, data, {**options, **changes})
     rows = replace(frame.rows, n_outside_subset=int(np.count_nonzero(sampled & ~chosen)))
-    return replace(frame, rows=rows, options={**options, "env": frame.options["env"]}, roles={})
+    return replace(frame, rows=rows, options={**options, "env": frame.options["env"]})
 
 
 def _refuse(mask: RowMask, rows: Mask, rule: str) -> None:
