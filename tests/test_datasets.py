@@ -76,6 +76,7 @@ def test_levels_are_in_r_order(name, column, levels):
         ("pbc", 418, "status == 2", 161),
         ("heart", 172, "event == 1", 75),
         ("cgd", 203, "status == 1", 76),
+        ("flchain", 7874, "death == 1", 2169),
         ("nwtco", 4028, "rel == 1", 571),
         ("kidney", 76, "status == 1", 58),
         ("rats", 300, "status == 1", 42),

@@ -76,17 +76,15 @@ cdef class Grid:
     cdef void spread(
         self, double* out, const double* weights, const double* rows, Py_ssize_t p
     ) noexcept nogil:
-        """out = L' diag(weights) rows, with p columns. Without `rows`, out = L' weights."""
+        """out = L' diag(weights) rows, with p columns. The weights may be left out."""
         cdef Py_ssize_t i, m
+        cdef double* target
+        cdef double weight
         memset(out, 0, self.size * p * sizeof(double))
         for i in range(self.first.shape[0]):
-            if rows == NULL:
-                add_scaled(out + self.first[i], weights[i], &self.basis[i, 0], self.width[i])
-                continue
+            weight, target = weights[i] if weights else 1, out + self.first[i] * p
             for m in range(self.width[i]):
-                add_scaled(
-                    out + (self.first[i] + m) * p, weights[i] * self.basis[i, m], rows + i * p, p
-                )
+                add_scaled(target + m * p, weight * self.basis[i, m], rows + i * p, p)
 
     cdef void collect(self, double* out, const double* rows, Py_ssize_t p) noexcept nogil:
         """out = L rows, with p columns."""

@@ -15,7 +15,7 @@ and `outcomes` may replace their y with censored ones.
 import numpy as np
 
 from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from medmodels.numerics._families cimport CAUCHIT, CLOGLOG, LOGIT
 from medmodels.numerics._linalg cimport (
@@ -62,18 +62,20 @@ cdef class Mixture(Objective):
         self.coef = coef
         return self.sweep()
 
-    def squared_error(self, const double[::1] squares, left, right):
-        """sum_j w_j f_j' C f_j / f_hat_j^2 for the covariance C = diag(squares) + left right'
-        of the masses. The last evaluation must have had `wants_overlap`.
+    def squared_error(
+        self, const double[::1] squares, const double[:, ::1] left, const double[:, ::1] right
+    ):
+        """sum_j w_j f_j' C f_j / f_hat_j^2, where the masses have the covariance
+        C = diag(squares) + left right'. The last evaluation must have had `wants_overlap`.
         """
-        cdef const double[:, ::1] factors = np.hstack([left, right])
-        cdef const double[::1] ones = np.ones(self.n_donors)
-        cdef double[:, ::1] form, spread
-        form, spread = np.empty_like(self.overlap), np.empty((self.grid.size, factors.shape[1]))
-        self.grid.spread_square(&form[0, 0], &squares[0])
-        self.grid.spread(&spread[0, 0], &ones[0], &factors[0, 0], factors.shape[1])
-        left, right = np.hsplit(np.asarray(spread), 2)
-        return np.vdot(self.overlap, form + left @ right.T)
+        cdef int m = self.grid.size, k = left.shape[1]
+        cdef double[::1] work = np.empty(m * (m + 3 * k))
+        cdef double* form = &work[3 * m * k]
+        self.grid.spread_square(form, &squares[0])
+        self.grid.spread(&work[0], NULL, &left[0, 0], k)
+        self.grid.spread(&work[m * k], NULL, &right[0, 0], k)
+        set_product(&work[2 * m * k], &self.overlap[0, 0], &work[m * k], m, m, k)
+        return dot(form, &self.overlap[0, 0], m * m) + dot(&work[0], &work[2 * m * k], m * k)
 
     cdef int sweep(self) except -1:
         """Sum over the rows, on a grid that is fine enough for the steepest of them."""
@@ -127,7 +129,7 @@ cdef class Mixture(Objective):
 
     cdef void add_rows(self) noexcept nogil:
         cdef Py_ssize_t j, start = 0, n = self.rows.shape[0]
-        self.grid.spread(self.space.mass, &self.masses[0], NULL, 1)
+        self.grid.spread(self.space.mass, NULL, &self.masses[0], 1)
         self.grid.spread(self.space.moments, &self.masses[0], &self.donors[0, 0], self.p)
         self.value, self.steepest = 0, 0
         self._gradient[:], self._information[:, :] = 0, 0
@@ -155,8 +157,8 @@ cdef class Mixture(Objective):
         memset(s.block, 0, size * sizeof(Terms))
         for j in range(n):
             row, x, weight = self.rows[start + j], s.x + j * p, self.weights[start + j]
-            memcpy(x, &self.locations[interval, 0], self.n_own * sizeof(double))
-            memcpy(x + self.n_own, row_of(self.z, row), (p - self.n_own) * sizeof(double))
+            set_scaled(x, 1, &self.locations[interval, 0], self.n_own)
+            set_scaled(x + self.n_own, 1, row_of(self.z, row), p - self.n_own)
             y, side = self.y[start + j], self.sides[start + j]
             e = self.offset[row] + dot(x, coef, p)
             log_scale = 0 if side else densities_at(self.law, y, e, shape, points, size, s.row)
@@ -173,7 +175,7 @@ cdef class Mixture(Objective):
             set_scaled(score, 1 / mixed[j].f, score, p)
             add_scaled(&self._gradient[0], self.weights[start + j], score, p)
             if not self.borrows:
-                memcpy(&self._scores[start + j, 0], score, p * sizeof(double))
+                set_scaled(&self._scores[start + j, 0], 1, score, p)
             set_scaled(s.scaled_x + j * p, weight, x, p)
             set_scaled(s.scaled_scores + j * p, -weight, score, p)
             # From here on, x and the score are the right-hand factors of the information.

@@ -92,7 +92,7 @@ class Nodes:
 
     @cached_property
     def _node_of(self) -> Indices:
-        return self.donors.groups // self.sizes.shape[1]
+        return np.asarray(self.donors.groups // self.sizes.shape[1])
 
     @cached_property
     def _parts(self) -> Floats:

@@ -76,7 +76,7 @@ def ods(
     >>> wilms = mm.datasets.load("nwtco").query("`in.subcohort` or rel == 1")
     >>> fit = mm.ods("rel ~ factor(histol)", wilms, srs="in.subcohort", family="binomial")
     >>> fit.params.round(3).tolist()
-    [0.0]
+    [-2.249, 1.68]
     """
     call = Call.of(ods, locals())
     found = sampling_family(family, link)

@@ -93,7 +93,10 @@ def ods_plan(
     ... }
     >>> wilms = mm.datasets.load("nwtco")
     >>> mm.ods_plan("rel ~ age", wilms, term="age", designs=designs, family="binomial").round(3)
-    x
+                  n  std_error  power  srs_std_error  srs_power  efficiency
+    design
+    few cases   400      0.003  0.808          0.004      0.654       1.445
+    many cases  400      0.003  0.876          0.004      0.654       1.750
     """
     is_twophase = choose("method", method, ("ods", "estimated", "ml", "weighted")) != "ods"
     if is_twophase and (cohort_size is None or phase2 is None):

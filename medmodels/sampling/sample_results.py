@@ -157,7 +157,7 @@ class SampleResults(MeanResults, HasLikelihood):
         >>> wilms = mm.datasets.load("nwtco").query("`in.subcohort` or rel == 1")
         >>> fit = mm.ods("rel ~ factor(histol)", wilms, srs="in.subcohort", family="binomial")
         >>> fit.residuals().head(3).round(2).tolist()
-        [0.0]
+        [-0.1, 0.9, -0.36]
         """
         if self._law.kind != Kind.ORDINAL:
             return super().residuals(type).mask(np.isnan(self._eta))

@@ -25,8 +25,8 @@ class Samples:
     """Each level of the auxiliary has a random sample, and a supplement from each interval.
 
     `random` and `sizes` count their rows, as levels by intervals. `places` has the place among the
-    parameters of each supplement's -log(pi), or -1. A level with no random sample determines only their
-    differences, so its first is held at zero.
+    parameters of each supplement's -log(pi), or -1. A level with no random sample determines only
+    their differences, so its first is held at zero.
     """
 
     levels: Factor

@@ -100,8 +100,9 @@ def twophase(
     ...     auxiliary="instit",
     ...     family="binomial",
     ... )
-    >>> fit.tidy().round(3).iloc[1, :3].tolist()
-    ['factor(histol)[T.2]', np.float64(1.681), np.float64(0.129)]
+    >>> fit.tidy().round(3).loc[[1], "term":"std_error"]
+                      term  estimate  std_error
+    1  factor(histol)[T.2]     1.681      0.129
     """
     call = Call.of(twophase, locals())
     choose("method", method, ("estimated", "ml", "weighted"))

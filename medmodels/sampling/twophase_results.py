@@ -85,7 +85,11 @@ class TwoPhaseResults(SampleResults):
         >>> wilms["age"] = wilms["age"].where(wilms["in.subcohort"] | (wilms["rel"] == 1))
         >>> fit = mm.twophase("rel ~ pspline(age)", wilms, phase2="age", family="binomial")
         >>> fit.curve(at=[6, 18, 60]).round(2)
-        x
+              fit    se  lower  upper
+        age
+        6    0.12  0.14  -0.16   0.39
+        18  -0.41  0.10  -0.61  -0.21
+        60   0.18  0.11  -0.04   0.40
         """
         spline, columns = self._frame.splines[self._find_spline(term)]
         _, low, high = spline.knots
