@@ -23,7 +23,7 @@ def study():
     arm = rng.choice(["drug", "placebo", "surgery"], 60)[subject]
     x, dose = rng.normal(size=n), rng.integers(1, 9, n)
     eta = 0.5 * x + 0.4 * (arm == "placebo") + rng.normal(0, 0.6, 60)[subject]
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "id": subject,
             "visit": np.tile(np.arange(1, 5), 60),
@@ -38,6 +38,10 @@ def study():
             "status": (rng.random(n) < 0.75).astype(int),
         }
     )
+    # A costly assay, made on a random half and on those of the rest with a high outcome.
+    frame["srs"] = (rng.random(n) < 0.5) | (frame.index < 12)
+    assay = rng.normal(size=n) + 0.3 * frame["y"]
+    return frame.assign(assay=assay.where(frame["srs"] | (frame["y"] > 1.2)))
 
 
 @dataclass
@@ -46,6 +50,11 @@ class Model:
     template: str
     options: dict = field(default_factory=dict)
     rtol: float = 1e-8  # between fits that differ only in their rounding
+
+    @property
+    def weights(self):
+        """The option that weights rows. Under sampling on the outcome, only frequencies can."""
+        return "freq_weights" if self.fitter in (mm.ods, mm.twophase) else "weights"
 
     def __call__(self, terms, data, **options):
         return self.fitter(self.template.format(terms), data, **{**self.options, **options})
@@ -58,6 +67,9 @@ MODELS = {
     "coxph": Model(mm.coxph, "Surv(time, status) ~ {}"),
     "lmer": Model(mm.lmer, "y ~ {} | id"),
     "glmer": Model(mm.glmer, "ill ~ {} | id", rtol=1e-5),  # its Hessian is a difference quotient
+    "ods": Model(mm.ods, "y ~ {}", {"srs": "srs", "cutpoints": [-0.5, 1.2]}),
+    # The safeguards rest on a difference quotient, and have tests of their own.
+    "twophase": Model(mm.twophase, "y ~ assay + {}", {"phase2": "assay", "cutpoints": 1.2, "safeguards": False}),
 }
 
 

@@ -124,6 +124,7 @@ class Node(NamedTuple):
     donors: np.ndarray
     shares: np.ndarray
     masses: np.ndarray
+    represented: float
 
 
 def make_nodes(shares, validated, intervals):
@@ -134,7 +135,7 @@ def make_nodes(shares, validated, intervals):
         masses = (share * (totals / np.where(sampled, sampled, np.inf))[intervals])[validated]
         rows, donors = np.flatnonzero(share * ~validated), np.flatnonzero(masses)
         own = share[validated][donors]
-        nodes.append(Node(rows, share[rows], donors, own, masses[donors] / masses.sum()))
+        nodes.append(Node(rows, share[rows], donors, own, masses[donors] / masses.sum(), masses.sum()))
     return nodes
 
 
@@ -151,7 +152,7 @@ class Study:
     def weights(self):
         totals = np.zeros(len(self.seen))
         for node in self.nodes:
-            totals[node.donors] += node.masses * (node.weights.sum() + node.shares.sum())
+            totals[node.donors] += node.masses * node.represented
         return totals
 
     def smooth_over(self, known, bandwidth):

@@ -34,6 +34,15 @@ QUOTED = {
     "toenail_infection": lambda v: (
         [round(v[f].cov_re.iloc[0, 0] ** 0.5, 1) for f in ("laplace", "fit")] == [4.6, 4.0]
     ),
+    "wilms_case_cohort": lambda v: (
+        [ratio(f, "unfavourable") for f in v["fits"].values()][:3] == [4.87, 2.85, 4.3]
+        and v["fit"].nobs == 1154
+    ),
+    "costly_assay": lambda v: (
+        round(v["risks"]["naive"] / v["risks"]["whole cohort"]) == 3
+        and abs(v["repeats"].mean() - v["fits"]["whole cohort"].params["chains"]) < 0.1
+        and v["slopes"]["naive"].params["chains"] < 1.5 * v["rows"]["whole cohort"][0]
+    ),
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
 }
 

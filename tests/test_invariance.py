@@ -86,11 +86,11 @@ def test_frequency_weights_equal_repeated_subjects(model, study):
 
 def test_data_are_neither_changed_nor_relied_on(model, study):
     arrays = {name: study[name].to_numpy(copy=True) for name in study}
-    fit = model(TERMS, arrays, weights="dose", offset="w")
+    fit = model(TERMS, arrays, **{model.weights: "dose"}, offset="w")
     pd.testing.assert_frame_equal(pd.DataFrame(arrays), study)
     for name in ("x", "y", "w", "time"):
         arrays[name][:] = 1
-    want = model(TERMS, study, weights="dose", offset="w")
+    want = model(TERMS, study, **{model.weights: "dose"}, offset="w")
     assert str(fit.summary()) == str(want.summary())
     assert fit.resid.equals(want.resid)
 
@@ -121,7 +121,8 @@ def test_wide_design(model):
     terms = " + ".join(data)
     data = data.assign(
         y=rng.normal(size=3000), ill=rng.integers(0, 2, 3000), time=rng.random(3000), status=1,
-        id=np.arange(3000) // 3, visit=np.arange(3000) % 3,
+        id=np.arange(3000) // 3, visit=np.arange(3000) % 3, srs=np.arange(3000) > 300,
+        assay=np.where(rng.random(3000) < 0.5, rng.normal(size=3000), np.nan),
     )  # fmt: skip
     fit, backwards = model(terms, data), model(" + ".join(terms.split(" + ")[::-1]), data)
     assert_close(backwards.tvalues[fit.params.index], fit.tvalues, model.rtol)

@@ -73,7 +73,7 @@ def test_update(model, study):
     assert fit.update(data=study[:100], options={"subset": None}).nobs == 100
     assert "x:dose" in fit.update(". ~ . * dose").params
     with pytest.raises(mm.DataError, match="weights was a vector"):
-        model("x", study, weights=study["dose"].to_numpy()).update(data=study[::-1])
+        model("x", study, **{model.weights: study["dose"].to_numpy()}).update(data=study[::-1])
     with pytest.raises(mm.FormulaError, match="dose cannot be taken out"):
         fit.update(". ~ . - dose")
 
@@ -133,9 +133,10 @@ def test_summary_keeps_the_digits_of_tiny_and_huge_coefficients(study):
 
 def test_plot_shows_the_intervals(fit):
     ax = fit.plot()
-    limits = fit.tidy(exponentiate=ax.get_xscale() == "log")[["conf_low", "conf_high"]][-3:]
+    table = fit.tidy(exponentiate=ax.get_xscale() == "log").query("term != 'Intercept'")
+    limits = table[["conf_low", "conf_high"]]
     assert_close([segment[:, 0] for segment in ax.collections[0].get_segments()], limits, 1e-12)
-    assert [label.get_text() for label in ax.get_yticklabels()] == fit.params.index[-3:].tolist()
+    assert [label.get_text() for label in ax.get_yticklabels()] == table["term"].tolist()
     pyplot.close("all")
 
 

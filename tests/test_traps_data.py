@@ -62,11 +62,11 @@ def test_d2_dot_leaves_out_columns_with_a_role(study):
 def test_d3_one_mask(model, study, column):
     study["unused"] = np.nan
     holed = study.assign(**{column: study[column].mask(study.index % 17 == 0)})
-    fit = model("x + arm", holed, weights="dose")
-    assert_same_fit(fit, model("x + arm", study[study.index % 17 != 0], weights="dose"))
+    fit = model("x + arm", holed, **{model.weights: "dose"})
+    assert_same_fit(fit, model("x + arm", study[study.index % 17 != 0], **{model.weights: "dose"}))
     assert f"15 dropped for missing values in {column}" in str(fit.summary())
     with pytest.raises(mm.DataError, match=f"{column} is missing in rows 0, 17"):
-        model("x + arm", holed, weights="dose", missing="raise")
+        model("x + arm", holed, **{model.weights: "dose"}, missing="raise")
 
 
 @pytest.mark.parametrize("column", ["id", "visit", "arm", "time", "status"])
@@ -163,11 +163,11 @@ def test_d9_prediction(model, study):
     )
     assert np.diff(far, 2) == pytest.approx(0, abs=1e-10)
     with pytest.warns(mm.ExtrapolationWarning, match=r"bs\(age, df=4\)"):
-        assert np.isfinite(model("bs(age, df=4)", study).predict({"age": [85], "id": [0]})).all()
+        assert np.isfinite(model("bs(age, df=4)", study).predict(study[:1].assign(age=85))).all()
 
 
 def test_d10_unknown_options(model, study):
-    with pytest.raises(TypeError, match="Did you mean 'weights'"):
+    with pytest.raises(TypeError, match=f"Did you mean '{model.weights}'"):
         model("x", study, weight="w")
     with pytest.raises(TypeError, match="no option 'strata'"):
         model("x", study, strata="arm")

@@ -165,6 +165,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         subject_node = None
     phases = read_phases(mask, formula, terms, options["phase2"]) if "phase2" in options else None
     variables = _read_variables(mask, [terms, *(bar.effects for bar in bars)])
+    mask.excused.clear()  # in any other role a variable is needed in every row
     groupings = {nodes: read_groups(mask, *nodes) for bar in bars for nodes in bar.groupings}
     offset = read_offset(mask, terms, options["offset"])
     subject = subject_node and read_groups(mask, subject_node)

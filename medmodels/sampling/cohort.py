@@ -56,11 +56,10 @@ def build_cohort(
     response: Response,
     z_seen: Floats,
     coordinates: Coordinates,
-    method: str,
-    bandwidth: float | None,
 ) -> Cohort:
     """Read what is known of everyone, and check it against who was validated."""
     phases, outcome, counts = frame.phases, response.outcome, response.counts
+    method, bandwidth = frame.options["method"], frame.options["bandwidth"]
     assert phases
     validated, intervals = phases.validated, law.intervals(outcome.y)
     seen, costly = np.flatnonzero(validated), phases.columns(frame.design)
@@ -88,7 +87,8 @@ def build_cohort(
         known = np.column_stack([known, bend(index, seen, counts)])
         trend = fit_trend(known[seen], values, cells[seen], nodes.weights)
         facts["Kernel"] = f"{n_nodes.sum()} nodes, over {', '.join(background.continuous)}"
-    if method == "weighted" or (costly.any() and (method == "estimated" or has_kernel)):
+    needs_design = method == "weighted" or has_kernel or (method == "estimated" and costly.any())
+    if needs_design and frame.options["safeguards"] and not validated.all():
         suspects = {} if law.is_categorical else {frame.response_name: outcome.y}
         suspects |= background.columns
         check_selection(suspects, nodes.home, validated, counts, frame.response_name)

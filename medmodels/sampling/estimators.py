@@ -26,7 +26,7 @@ from medmodels.sampling.smoothing import Smooth, maximise_smooth, penalty_of
 
 _ROWS_FOR_THREADS = 5_000
 # These are in standard errors.
-_STEP = 1e-2  # of a difference quotient
+_STEP = 1e-4  # of a difference quotient
 _SETTLED = 0.75  # a correction so small is as good at its end as at its start
 _HARMLESS = 0.15  # a bias that costs a 95% interval a quarter of a point
 _MAX_CORRECTIONS = 4

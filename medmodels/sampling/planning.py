@@ -115,29 +115,31 @@ def ods_plan(
     if frame.phases and not frame.phases.validated.all():
         frame = frame.repeated(np.flatnonzero(frame.phases.validated))
 
-    def analyse(
-        study: Frame, cutpoints: Floats | None = None, whole: bool = False
-    ) -> SampleResults:
-        call = Call(ods, formula, None, options | {"cutpoints": cutpoints})
-        return (fit_twophase if whole else fit_ods)(call, study, found)
+    call = Call(ods, formula, None, options)
+
+    def error(study: Frame, cutpoints: Floats | None = None, whole: bool = False) -> float:
+        own = replace(call, options=options | {"cutpoints": cutpoints})
+        # The model holds here, so the sandwich would add only the roughness of the population.
+        cov = fit_twophase(own, study, found).cov_params() if whole else fit_ods(own, study, found).cov_naive
+        return float(cov.to_numpy()[column, column]) ** 0.5
 
     def at_random(study: Frame) -> Frame:
         return replace(study, roles={"srs": logical(np.ones(len(study.x), dtype=bool))})
 
     column = frame.design.names.index(choose("term", term, frame.design.names))
-    truth = analyse(at_random(frame))
+    truth = fit_ods(call, at_random(frame), found)
     if not truth.converged or np.isnan(truth.bse[term]):
         raise DataError(f"The pilot has no finite fit for {term} to take as the truth.")
     value = float(truth.params[term]) if effect is None else _finite(effect)
     population = _population(frame, truth, column, value)
-    unit = analyse(at_random(population)).bse[term] * np.sqrt(len(population.x))
+    unit = error(at_random(population)) * np.sqrt(len(population.x))
 
     rows = []
     for name, design in named.items():
         if not isinstance(design, Mapping) or not {*_KEYS[:2]} <= design.keys() <= {*_KEYS}:
             raise DataError(f"The design {name!r} must be a dict of {listing(_KEYS)}.")
         study, cuts, n = _expected_study(population, truth, design, cohort, is_twophase)
-        errors = np.array([analyse(study, cuts, is_twophase).bse[term], unit / np.sqrt(n)])
+        errors = np.array([error(study, cuts, is_twophase), unit / np.sqrt(n)])
         power = ndtr(value / errors - critical) + ndtr(-value / errors - critical)
         rows.append(
             (round(n), errors[0], power[0], errors[1], power[1], (errors[1] / errors[0]) ** 2)

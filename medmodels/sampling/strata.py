@@ -20,6 +20,7 @@ _FEW = 5  # a number with no more distinct values is discrete
 _SEVERAL = 20  # and with no more than these it may be
 _LEAST_IN_CELL = 10  # validated subjects, for a cell that the design does not call for
 _TELLING = 4.5  # standard errors, which chance exceeds 7 times in a million
+_MANY = 12  # expected, of whom chance leaves none as often
 
 
 @dataclass(frozen=True)
@@ -142,32 +143,38 @@ def check_selection(
 ) -> None:
     """Refuse a study in which, within `strata`, who was validated depends on one of `columns`.
 
-    The score test is for a difference in mean or in spread.
+    That shows as a difference in mean or in spread, by a score test, or as an end of the range
+    where many should have been validated and none was.
     """
-    size = int(strata.max()) + 1
     members = np.maximum(tally(strata, counts), 1e-300)
 
     def centred(values: Floats) -> Floats:
-        return values - (tally(strata, counts * values, size) / members)[strata]
+        return values - (tally(strata, counts * values) / members)[strata]
 
     rates = (tally(strata, counts * validated) / members)[strata]
-    surprise = counts * (validated - rates)
-    variances = np.array([counts * rates * (1 - rates), surprise * (validated - rates)])
-    for name, column in columns.items():
-        values = centred(column)
+    expected, surprise = counts * rates, counts * (validated - rates)
+    variances = np.array([expected * (1 - rates), surprise * (validated - rates)])
+
+    def matters(column: Floats) -> bool:
+        seen, values = column[validated], centred(column)
+        if max(expected @ (column < seen.min()), expected @ (column > seen.max())) > _MANY:
+            return True
         spread = np.sqrt(counts @ values**2 / counts.sum())
         if not spread > 1e-9 * np.abs(column).max():
-            continue
+            return False
         values = np.clip(values / spread, -3, 3)
-        for feature in (centred(values), centred(np.abs(values))):
-            if (surprise @ feature) ** 2 > _TELLING**2 * (variances @ feature**2).max() + 1e-9:
-                mend = (
-                    "Give the cutpoints that were used to sample"
-                    if name == response
-                    else f"List the groups that were sampled in auxiliary=, as in factor({name}) "
-                    f"or cut({name}, breaks)"
-                )
-                raise DataError(
-                    f"Who was validated depends on {name}, beyond the strata that were declared, "
-                    f"so the estimates would be biased. {mend}."
-                )
+        return any(
+            (surprise @ feature) ** 2 > _TELLING**2 * (variances @ feature**2).max() + 1e-9
+            for feature in (centred(values), centred(np.abs(values)))
+        )
+
+    for name in (name for name, column in columns.items() if matters(column)):
+        mend = (
+            "Give the cutpoints that were used to sample"
+            if name == response
+            else f"List the groups that were sampled in auxiliary=, as in cut({name}, breaks)"
+        )
+        raise DataError(
+            f"Who was validated depends on {name}, beyond the strata that were declared, so the "
+            f"estimates would be biased. {mend}."
+        )

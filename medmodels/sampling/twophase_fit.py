@@ -72,10 +72,10 @@ def twophase(
         ``2 / 3 * n ** (-1 / 3)``, and wider if under a tenth of the cohort is validated. It matters
         only where a variable known for everyone is continuous.
     safeguards : bool
-        Remove two biases that grow with the cohort: from outcomes that no validated exposure
-        explains, and from the noise in the exposure's estimated distribution. False gives the
-        published formulas, as does true where every covariate is discrete and the two differ by
-        under 0.15 standard errors.
+        Refuse a sample that was plainly not drawn as declared, and remove two biases that grow with
+        the cohort: from outcomes that no validated exposure explains, and from the noise in the
+        exposure's estimated distribution. False gives the published formulas, as does true where
+        all that is known of everyone is discrete and the two differ by under 0.15 standard errors.
     subset, offset, freq_weights, missing, env
         As in `lm`. A gap in a `phase2` column never counts as missing.
 
@@ -126,10 +126,8 @@ def _fit(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:
     if not phases.validated.any():
         raise DataError(f"Nobody is validated among the rows used ({frame.rows}).")
     z, coordinates = working_coordinates(frame, law, np.flatnonzero(phases.validated))
-    cohort = build_cohort(
-        frame, law, response, z, coordinates, options["method"], options["bandwidth"]
-    )
     _check_represented(frame, phases, coordinates)
+    cohort = build_cohort(frame, law, response, z, coordinates)
     smooths = {
         label: Smooth(spline, np.append(np.zeros(law.n_own), coordinates.penalties[label]))
         for label, (spline, _) in frame.splines.items()
