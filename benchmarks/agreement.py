@@ -50,6 +50,8 @@ def tolerance(peer: str, workload: Workload) -> Tolerance:
             return Tolerance(0.01, "its negative binomial SEs use the observed information")
         case "statsmodels" | "lifelines" if workload.task == "diagnostics":
             return Tolerance(0.02, "its baseline hazard makes no Efron correction for ties")
+        case "NumPy" if model.fitter == "twophase":
+            return Tolerance(1, "it has no safeguards, and a fixed bandwidth")
         case "glum":
             return Tolerance(0.02, "it multiplies variances by n / (n - p)")
         case "R" if model.fitter == "gee":

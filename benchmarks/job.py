@@ -32,9 +32,10 @@ class Model:
     Factors come first in `terms`, and the spline follows them all, so that every program puts
     the coefficients in the same order. Each of `groups` has a random intercept, and a correlated
     random slope if there is a `slope`. A case-cohort sample has the columns `id` and `subcohort`.
+    An outcome-dependent one has `srs`, and the costly column `x`.
     """
 
-    fitter: Literal["coxph", "cch", "gee", "lm", "glm", "lmer", "glmer"]
+    fitter: Literal["coxph", "cch", "gee", "lm", "glm", "lmer", "glmer", "ods", "twophase"]
     terms: tuple[str, ...]
     response: tuple[str, ...] = ("y",)
     family: str = "gaussian"
@@ -48,6 +49,8 @@ class Model:
     groups: tuple[str, ...] = ()
     slope: str | None = None
     cohort_size: int | None = None
+    cutpoints: tuple[float, ...] | None = None
+    method: str | None = None
 
     @property
     def formula(self) -> str:

@@ -59,7 +59,10 @@ def medmodels() -> Program:
 def peers(python: str, rscript: str) -> list[Program]:
     """Every peer, installed or not."""
     return [
-        Program("R", (rscript, str(ROOT / "benchmarks" / "worker.R"))),
+        Program(
+            "R", (rscript, str(ROOT / "benchmarks" / "worker.R")), lambda w: not _has_no_peer(w)
+        ),
+        Program("NumPy", _worker(python, "numpy"), _has_no_peer),
         Program("PyPI survival", _worker(python, "survival"), _is_survival),
         Program("lifelines", _worker(python, "lifelines"), _is_plain_cox),
         Program("statsmodels", _worker(python, "statsmodels"), _statsmodels_can_do),
@@ -91,6 +94,11 @@ def run(workload: Workload, programs: Iterable[Program], timeout: float) -> Outc
 
 def _worker(python: str, package: str) -> tuple[str, ...]:
     return python, "-m", "benchmarks.worker", package
+
+
+def _has_no_peer(workload: Workload) -> bool:
+    model = workload.model
+    return model.fitter in ("ods", "twophase") and model.method != "weighted"
 
 
 def _is_survival(workload: Workload) -> bool:

@@ -9,6 +9,9 @@ from scipy.special import expit
 FOLLOW_UP = 3650.0
 """The length of a survival study in days, over which censoring is uniform."""
 
+CUTPOINTS = (-1.2, 1.2)
+"""The outcomes beyond which an outcome-dependent design draws its supplements."""
+
 
 def covariate_names(count: int) -> tuple[str, ...]:
     """The names of the numeric covariates: x1, x2 and so on."""
@@ -46,6 +49,25 @@ def case_cohort(rng: Generator, size: int, cases: int, drawn: int, covariates: i
         subcohort=(rng.permutation(size) < drawn).astype(int),
     )
     return frame.query("status == 1 or subcohort == 1").reset_index(drop=True)
+
+
+def outcome_dependent(
+    rng: Generator, size: int, n_srs: int, n_tail: int, terms: tuple[str, ...], family: str
+) -> pd.DataFrame:
+    """A cohort with a skewed exposure `x`, known for a random sample and some at each extreme."""
+    age, sex = rng.normal(size=size), rng.integers(2, size=size)
+    frame = pd.DataFrame({"x": np.exp(0.3 * age + 0.3 * sex + rng.normal(0, 0.4, size))})
+    frame = frame.assign(age=age, sex=sex, srs=(rng.permutation(size) < n_srs).astype(int))
+    eta = sum(0.5 * (frame[term] - frame[term].mean()) for term in terms)
+    if family == "gaussian":
+        frame["y"] = eta + rng.normal(size=size)
+        intervals = np.searchsorted(CUTPOINTS, frame["y"])
+    else:
+        frame["y"] = intervals = np.searchsorted([-2, 0, 2], eta + rng.logistic(size=size))
+    chosen = frame["srs"].to_numpy() == 1
+    for end in (0, intervals.max()):
+        chosen[rng.choice(np.flatnonzero((intervals == end) & ~chosen), n_tail, False)] = True
+    return frame.assign(x=frame["x"].where(chosen))
 
 
 def start_stop(rng: Generator, rows: int, covariates: int) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 # The harness runs `Rscript worker.R FOLDER`. Without a folder this prints the versions, or
 # nothing if a package is not installed.
 
-peers <- c("survival", "geepack", "MASS", "lme4", "lmerTest")
+peers <- c("survival", "geepack", "MASS", "lme4", "lmerTest", "survey")
 
 read_frame <- function(job, folder) {
   connection <- file(file.path(folder, "frame.bin"), "rb")
@@ -33,6 +33,14 @@ fit_gee <- function(model, formula, frame) {
   )))
 }
 
+fit_weighted <- function(model, formula, frame) {
+  frame$stratum <- cut(frame$y, c(-Inf, unlist(model$cutpoints), Inf))
+  # The default method stores a matrix of the validated rows by themselves, and is slower.
+  design <- twophase(list(~1, ~1), strata = list(NULL, ~stratum), subset = ~!is.na(x),
+                     data = frame, method = "approx")
+  svyglm(formula, design)
+}
+
 fit_model <- function(job, frame) {
   model <- job$model
   formula <- as.formula(job$formula)
@@ -40,6 +48,7 @@ fit_model <- function(job, frame) {
     coxph = coxph(formula, frame, ties = model$ties),
     cch = cch(formula, frame, ~subcohort, ~id, cohort.size = model$cohort_size),
     gee = fit_gee(model, formula, frame),
+    twophase = fit_weighted(model, formula, frame),
     lm = lm(formula, frame),
     lmer = lmerTest::lmer(formula, frame),
     glmer = glmer(formula, frame, model$family),

@@ -70,6 +70,32 @@ def _case_cohort(size: int, cases: int, drawn: int, covariates: int) -> Workload
     )
 
 
+def _ods(rows: int, family: str = "gaussian") -> Workload:
+    terms, cutpoints = ("x", "age", "sex"), simulate.CUTPOINTS if family == "gaussian" else None
+    return Workload(
+        f"ODS, {family}, {rows:,} rows, 3 covariates",
+        Model("ods", terms, family=family, cutpoints=cutpoints),
+        lambda rng: simulate.outcome_dependent(
+            rng, 5 * rows, rows // 2, rows // 4, terms, family
+        ).dropna(),
+        goal=10,
+    )
+
+
+def _two_phase(
+    method: str, cohort: int, validated: int, *others: str, family: str = "gaussian"
+) -> Workload:
+    terms, cutpoints = ("x", *others), simulate.CUTPOINTS if family == "gaussian" else None
+    return Workload(
+        f"Two-phase, {method}, {family}, {validated:,} of {cohort:,}, {' + '.join(terms)}",
+        Model("twophase", terms, family=family, cutpoints=cutpoints, method=method),
+        lambda rng: simulate.outcome_dependent(
+            rng, cohort, validated * 8 // 10, validated // 10, terms, family
+        ),
+        goal=2 if method == "weighted" else 10,
+    )
+
+
 def _gee(
     family: str, corstr: str, subjects: int, visits: int, covariates: int, goal: float = 2
 ) -> Workload:
@@ -138,6 +164,19 @@ WORKLOADS = (
         partial(simulate.registry, rows=100_000),
     ),
     _cox(5_000, 4, step=30, ties="exact"),
+    _ods(400),
+    _ods(100_000),
+    _ods(5_000, "ordinal"),
+    _two_phase("estimated", 800, 120),
+    _two_phase("estimated", 3_000, 400, "sex"),
+    _two_phase("estimated", 3_000, 400, "sex", "age"),
+    _two_phase("estimated", 44_000, 1_000),
+    _two_phase("estimated", 44_000, 1_000, "sex", "age"),
+    _two_phase("estimated", 44_000, 1_000, "sex", family="ordinal"),
+    _two_phase("ml", 3_000, 400, "sex", "age"),
+    _two_phase("ml", 44_000, 1_000, "sex"),
+    _two_phase("weighted", 3_000, 400, "age"),
+    _two_phase("weighted", 44_000, 1_000, "age"),
     _case_cohort(4_000, 570, 670, 5),
     _case_cohort(1_000_000, 20_000, 40_000, 10),
     Workload(
@@ -208,6 +247,12 @@ SCALINGS = (
             ("100,000 rows in clusters of 10, then of 1,000", 100, 1_000, 1),
         )
         for corstr in ("exchangeable", "ar1")
+    ),
+    Scaling(
+        "Two-phase, kernel: 1,000 of 44,000 to 10,000 of 440,000",
+        _two_phase("estimated", 44_000, 1_000, "sex", "age"),
+        _two_phase("estimated", 440_000, 10_000, "sex", "age"),
+        expected=10,
     ),
     Scaling(
         "Linear mixed, random slope: 200,000 to 2,000,000 rows in groups of 10",

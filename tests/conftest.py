@@ -69,7 +69,9 @@ MODELS = {
     "glmer": Model(mm.glmer, "ill ~ {} | id", rtol=1e-5),  # its Hessian is a difference quotient
     "ods": Model(mm.ods, "y ~ {}", {"srs": "srs", "cutpoints": [-0.5, 1.2]}),
     # The safeguards rest on a difference quotient, and have tests of their own.
-    "twophase": Model(mm.twophase, "y ~ assay + {}", {"phase2": "assay", "cutpoints": 1.2, "safeguards": False}),
+    "twophase": Model(
+        mm.twophase, "y ~ assay + {}", {"phase2": "assay", "cutpoints": 1.2, "safeguards": False}
+    ),
 }
 
 

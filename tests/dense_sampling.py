@@ -4,6 +4,7 @@ Scores are analytic; Hessians are their central differences. The parameters are 
 then log(sigma) or the thresholds. Links are the canonical ones.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +58,9 @@ def complete(family, x, y, theta):
 
 
 def jacobian(function, theta, step=1e-5):
-    return np.array([function(theta + h) - function(theta - h) for h in np.eye(len(theta)) * step]).T / (2 * step)
+    return np.array(
+        [function(theta + h) - function(theta - h) for h in np.eye(len(theta)) * step]
+    ).T / (2 * step)
 
 
 def maximise(objective, start, size):
@@ -109,7 +112,9 @@ def empirical(family, x, y, is_random, intervals, cuts=(), levels=None):
         return values - np.log(total), extra - slopes / total[:, None]
 
     start = np.append(start, np.full(len(supplements), -1.0))
-    theta, bread, value = maximise(lambda at: [part.sum(axis=0) for part in rows(at)], start, len(y))
+    theta, bread, value = maximise(
+        lambda at: [part.sum(axis=0) for part in rows(at)], start, len(y)
+    )
     scores, groups = rows(theta)[1], levels * sizes.shape[1] + samples
     for group in np.unique(groups):
         scores[groups == group] -= scores[groups == group].mean(axis=0)
@@ -125,6 +130,7 @@ class Node(NamedTuple):
     shares: np.ndarray
     masses: np.ndarray
     represented: float
+    limits: tuple | None = None  # beyond which each row's outcome is censored
 
 
 def make_nodes(shares, validated, intervals):
@@ -134,8 +140,8 @@ def make_nodes(shares, validated, intervals):
         totals, sampled = (np.bincount(intervals, share * own) for own in (1, validated))
         masses = (share * (totals / np.where(sampled, sampled, np.inf))[intervals])[validated]
         rows, donors = np.flatnonzero(share * ~validated), np.flatnonzero(masses)
-        own = share[validated][donors]
-        nodes.append(Node(rows, share[rows], donors, own, masses[donors] / masses.sum(), masses.sum()))
+        own, total = share[validated][donors], masses.sum()
+        nodes.append(Node(rows, share[rows], donors, own, masses[donors] / total, total))
     return nodes
 
 
@@ -145,9 +151,10 @@ class Study:
     def __init__(self, family, x, y, intervals, cells):
         self.family, self.y, self.intervals = family, y, intervals
         self.validated, self.costly = ~np.isnan(x).any(axis=1), np.isnan(x).any(axis=0)
-        self.seen, self.cells = x[self.validated], cells
+        self.seen, self.cells, self.p = x[self.validated], cells, x.shape[1]
         self.own, self.lent = np.where(self.costly, 0, x), self.seen * self.costly
         self.nodes = make_nodes(cells[:, None] == np.unique(cells), self.validated, intervals)
+        self.trend = None
 
     def weights(self):
         totals = np.zeros(len(self.seen))
@@ -155,87 +162,142 @@ class Study:
             totals[node.donors] += node.masses * node.represented
         return totals
 
+    def pilot(self):
+        return weighted_fit(self.family, self.seen, self.y[self.validated], self.weights())
+
     def smooth_over(self, known, bandwidth):
         """The kernel and the trend of the manual, for one costly column."""
         v, dummies = self.validated, self.cells[:, None] == np.unique(self.cells)
 
-        def trend(columns):
-            root = np.sqrt(self.weights())[:, None]
-            regressors = np.hstack([columns, dummies])[v] * root
-            return columns @ np.linalg.lstsq(regressors, self.lent * root)[0][: columns.shape[1]]
+        def regress(columns):
+            weights = self.weights()
+            means = (dummies[v].T * weights) @ columns[v] / (weights @ dummies[v])[:, None]
+            columns = columns - dummies @ means
+            inverse = np.linalg.inv((columns[v].T * weights) @ columns[v])
+            return columns, inverse, inverse @ (columns[v].T * weights) @ self.lent
 
-        index, shares = trend(known)[:, self.costly][:, 0], []
+        columns, _, slopes = regress(known)
+        index, shares, count = known @ slopes[:, self.costly][:, 0], [], int(1 / bandwidth)
         for cell in dummies.T:
-            ordered, count = np.sort(index[cell & v]), int(1 / bandwidth)
+            ordered = np.sort(index[cell & v])
             nearest = np.searchsorted((ordered[1:] + ordered[:-1]) / 2, index)
             places = np.clip((nearest + 0.5) / len(ordered) * count - 0.5, 0, count - 1)
             shares += [cell * np.maximum(1 - abs(places - g), 0).round(9) for g in range(count)]
         self.nodes = make_nodes(np.column_stack(shares), v, self.intervals)
         ordered, tail = np.sort(index[v]), int(0.15 * v.sum())
         inner = index.clip(ordered[tail], ordered[-tail - 1])
-        shift = trend(np.column_stack([known, inner * (2 * index - inner)]))
-        self.own, self.lent = self.own + shift, self.lent - shift[v]
-        return self
+        columns, inverse, slopes = regress(np.column_stack([known, inner * (2 * index - inner)]))
+        self.own, self.lent = self.own + columns @ slopes, self.lent - columns[v] @ slopes
+        weights = self.weights()
+        means = (dummies[v].T * weights) @ self.lent / (weights @ dummies[v])[:, None]
+        self.trend = columns, inverse, self.lent - dummies[v] @ means
 
-    def mixture(self, node, theta, masses):
+    def censor(self):
+        """A Gaussian outcome, past the last of 60 residuals that 12 donors could explain."""
+        theta = self.pilot()
+        coef, sigma = theta[:-1], np.exp(theta[-1])
+
+        def reach(effects, masses):
+            points = np.linspace(masses @ effects, effects.max() + 6, 60)
+            posterior = masses * np.exp(-0.5 * (points[:, None] - effects) ** 2)
+            sizes = posterior.sum(axis=1) ** 2 / (posterior**2).sum(axis=1)
+            last = np.flatnonzero(sizes >= min(12, sizes.max() / 2))[-1]
+            return np.inf if last == 59 else points[last]
+
+        for g, node in enumerate(self.nodes):
+            eta, effects = self.own[node.rows] @ coef, self.lent[node.donors] @ coef / sigma
+            limits = (eta + side * sigma * reach(side * effects, node.masses) for side in (-1, 1))
+            self.nodes[g] = node._replace(limits=tuple(limits))
+
+    def mixture(self, node, theta, masses, shift=0):
         """The value, its gradient, that gradient's derivative in each mass, and f / f_hat."""
-        p, own, lent = self.own.shape[1], self.own[node.rows], self.lent[node.donors]
-        eta = (own @ theta[:p])[:, None] + lent @ theta[:p]
-        f, slope, rest = density(self.family, self.y[node.rows, None], eta, theta[p:])
+        own, lent, y = self.own[node.rows], self.lent[node.donors], self.y[node.rows]
+        eta = (own @ theta[: self.p])[:, None] + lent @ theta[: self.p] + shift
+        f, slope, rest = density(self.family, y[:, None], eta, theta[self.p :])
+        for k, limits in enumerate(node.limits or ()):
+            for j in np.flatnonzero(y > limits if k else y < limits):
+                tail = probability(self.family, [limits[j]], k, eta[j], theta[self.p :])
+                f[j], slope[j], (rest[0][j],) = tail
         mixed = f @ masses
         scale = node.weights / mixed
-        scores = np.column_stack(
-            [own * (slope @ masses)[:, None] + slope @ (lent * masses[:, None])]
-            + [part @ masses for part in rest]
-        ) / mixed[:, None]
-        pulls = np.column_stack(
-            [slope.T @ (own * scale[:, None]) + lent * (scale @ slope)[:, None]]
-            + [scale @ part for part in rest]
-        ) - f.T @ (scores * scale[:, None])
+        scores = own * (slope @ masses)[:, None] + slope @ (lent * masses[:, None])
+        scores = np.column_stack([scores, *(part @ masses for part in rest)]) / mixed[:, None]
+        pulls = slope.T @ (own * scale[:, None]) + lent * (scale @ slope)[:, None]
+        pulls = np.column_stack([pulls, *(scale @ part for part in rest)])
+        pulls -= f.T @ (scores * scale[:, None])
         return node.weights @ np.log(mixed), node.weights @ scores, pulls, (f, mixed)
 
-    def maximise(self, masses_at):
-        y = self.y[self.validated]
+    def best_masses(self, node, theta, shift):
+        """By Newton's method."""
+        masses, total = node.masses.copy(), node.weights.sum() + node.shares.sum()
+        f = self.mixture(node, theta, masses, shift)[3][0]
+        for _ in range(100):
+            ratios = f / (f @ masses)[:, None]
+            slope = node.shares / masses + node.weights @ ratios - total
+            curvature = (ratios.T * node.weights) @ ratios + np.diag(node.shares / masses**2)
+            step = np.linalg.solve(curvature, slope)
+            masses += step / max(1, 2 * (-step / masses).max())
+            if not step @ slope > 1e-14:
+                return masses
+        return masses
 
-        def objective(theta):
-            value, gradient = (part.sum(axis=0) for part in complete(self.family, self.seen, y, theta))
-            for node in self.nodes:
-                masses = masses_at(node, theta)
-                own, slope, *_ = self.mixture(node, theta, masses)
-                value += own + node.shares @ np.log(masses * node.shares.sum() / node.shares) * (
-                    masses is not node.masses
-                )
-                gradient += slope
-            return value, gradient
-
-        start = weighted_fit(self.family, self.seen, y, self.weights())
-        return maximise(objective, start, len(self.y))
-
-    def estimated(self):
-        """Weaver and Zhou (2005). The covariance is that for cells alone."""
-        theta, bread, value = self.maximise(lambda node, theta: node.masses)
-        filling = 0
+    def objective(self, theta, profiled, tilt=0, slopes=None):
+        """`slopes` are a change in the trend of the linear predictor."""
+        rows = complete(self.family, self.seen, self.y[self.validated], theta)
+        value, gradient = rows[0].sum() + np.sum(tilt * theta), rows[1].sum(axis=0) + tilt
         for node in self.nodes:
-            moves = self.mixture(node, theta, node.masses)[2] * node.masses[:, None]
-            intervals = self.intervals[self.validated][node.donors]
-            for k in np.flatnonzero(np.bincount(intervals) > 1):
-                filling += (intervals == k).sum() * np.cov(moves[intervals == k].T)
-        return Answer(theta, bread + bread @ filling @ bread, value)
+            shift, masses = 0, node.masses
+            if slopes is not None:
+                moved = self.trend[0] @ slopes
+                shift = moved[node.rows, None] - moved[self.validated][node.donors]
+            if profiled:
+                masses = self.best_masses(node, theta, shift)
+                value += node.shares @ np.log(masses * node.shares.sum() / node.shares)
+            own, slope, *_ = self.mixture(node, theta, masses, shift)
+            value, gradient = value + own, gradient + slope
+        return value, gradient
 
-    def maximum_likelihood(self):
-        """The profile likelihood, with the masses found by Newton's method."""
+    def centring(self, node):
+        """Turns the donors' values into gaps from their strata's means, each of full variance."""
+        intervals = self.intervals[self.validated][node.donors]
+        together = (intervals[:, None] == intervals) * node.shares
+        gaps = np.eye(len(intervals)) - together / together.sum(axis=1, keepdims=True)
+        kept = (gaps**2).sum(axis=1, keepdims=True)
+        return np.where(kept > 1e-3, gaps / np.sqrt(kept.clip(1e-3)), 0), kept[:, 0] <= 1e-3
 
-        def best_masses(node, theta):
-            masses, total = node.masses.copy(), node.weights.sum() + node.shares.sum()
-            f = self.mixture(node, theta, masses)[3][0]
-            for _ in range(100):
-                ratios = f / (f @ masses)[:, None]
-                slope = node.shares / masses + node.weights @ ratios - total
-                curvature = (ratios.T * node.weights) @ ratios + np.diag(node.shares / masses**2)
-                step = np.linalg.solve(curvature, slope)
-                masses += step / max(1, 2 * (-step / masses).max())
-                if not step @ slope > 1e-14:
-                    break
-            return masses
+    def noise(self, theta, profiled, with_trend=True):
+        """B: the variance that the choice of donors adds to the score."""
+        influence, moves = np.zeros((2, len(self.seen), len(theta)))
+        if self.trend and with_trend:
+            columns, inverse, residuals = self.trend
+            columns, zero = columns[self.validated], np.zeros(len(inverse))
+            response = jacobian(lambda at: self.objective(theta, profiled, slopes=at)[1], zero)
+            leverage = self.weights() * np.einsum("ij,jk,ik->i", columns, inverse, columns)
+            errors = residuals @ theta[: self.p] / np.sqrt(np.maximum(1 - leverage, 0.1))
+            moves = errors[:, None] * columns @ inverse @ response.T
+        for node in self.nodes:
+            values = moves[node.donors] * node.represented
+            values += 0 if profiled else self.mixture(node, theta, node.masses)[2]
+            gaps, alone = self.centring(node)
+            influence[node.donors] += node.masses[:, None] * (gaps + np.diag(alone)) @ values
+        return influence.T @ influence
 
-        return Answer(*self.maximise(best_masses))
+    def fit(self, profiled=False, tilt=0):
+        """Weaver and Zhou (2005) or, if `profiled`, semiparametric maximum likelihood."""
+        objective = partial(self.objective, profiled=profiled, tilt=tilt)
+        theta, bread, value = maximise(objective, self.pilot(), len(self.y))
+        return Answer(theta, bread + bread @ self.noise(theta, profiled) @ bread, value)
+
+    def tilt(self, theta):
+        """The gradient of the net loss to the donors' noise."""
+
+        def loss(at):
+            information = -jacobian(lambda point: self.objective(point, False)[1], at, 1e-4)
+            total = -np.trace(np.linalg.solve(information, self.noise(at, False, False)))
+            for node in self.nodes:
+                f, mixed = self.mixture(node, at, node.masses)[3]
+                errors = f @ self.centring(node)[0].T * node.masses / mixed[:, None]
+                total += node.weights @ (errors**2).sum(axis=1)
+            return total / 2
+
+        return jacobian(loss, theta, 1e-3)

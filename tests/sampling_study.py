@@ -36,7 +36,9 @@ class Design:
     estimators: tuple = ("ods", *TWO_PHASE)
     intercept: float = 1.0
     cutpoints: tuple | None = None
-    auxiliary: str | None = None  # "w" predicts x; the samples are drawn within the levels of "high"
+    auxiliary: str | None = (
+        None  # "w" predicts x; the samples are drawn within the levels of "high"
+    )
     curve: object = field(default=None, compare=False)
 
     @property

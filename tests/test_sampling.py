@@ -43,18 +43,16 @@ def arrays(family, study, columns):
     return x, y, np.searchsorted(cuts, y) if cuts else y.astype(int)
 
 
-def assert_equals_dense(fit, want, errors=True):
-    """To 1e-6, which the dense version's difference quotients allow."""
+def assert_equals_dense(fit, want, rtol=1e-6):
+    """To the `rtol` that the dense version's difference quotients allow."""
     p = len(fit.params)
-    assert_close(fit.params, want.theta[:p], 1e-6, "params")
-    if errors:
-        assert_close(fit.cov_params(), want.cov[:p, :p], 1e-5, "covariance")
+    assert_close(fit.params, want.theta[:p], rtol, "params")
+    assert_close(fit.cov_params(), want.cov[:p, :p], 10 * rtol, "covariance")
     if fit.family.name == "gaussian":
-        assert fit.scale == pytest.approx(np.exp(2 * want.theta[p]), rel=1e-6)
+        assert fit.scale == pytest.approx(np.exp(2 * want.theta[p]), rel=rtol)
     if fit.family.name == "ordinal":
-        assert_close(fit.thresholds["estimate"], want.theta[p : p + 3], 1e-6)
-        if errors:
-            assert_close(fit.thresholds["std_error"], want.cov.diagonal()[p : p + 3] ** 0.5, 1e-5)
+        assert_close(fit.thresholds["estimate"], want.theta[p : p + 3], rtol)
+        assert_close(fit.thresholds["std_error"], want.cov.diagonal()[p : p + 3] ** 0.5, 10 * rtol)
 
 
 @every_family
@@ -66,7 +64,9 @@ def test_ods_equals_the_dense_version(family, auxiliary):
     x, y, intervals = arrays(family, sample, ["x", "z", "sex"])
     levels = sample["high"].to_numpy(int) if auxiliary else None
     srs = sample["srs"].to_numpy(bool)
-    assert_equals_dense(fit, dense.empirical(family, x, y, srs, intervals, options["cutpoints"], levels))
+    assert_equals_dense(
+        fit, dense.empirical(family, x, y, srs, intervals, options["cutpoints"], levels)
+    )
     assert fit.masses.sum() == pytest.approx(1 + bool(auxiliary))
     assert fit.intervals["probability"].sum() == pytest.approx(1 + bool(auxiliary))
     assert fit.intervals[["n_srs", "n_supplement"]].to_numpy().sum() == len(sample)
@@ -83,15 +83,22 @@ def test_ods_with_many_intervals_and_no_random_sample():
     fit, support = mm.ods("y ~ x", sample, srs="srs", cutpoints=cuts), np.arange(4)
 
     def shares(theta):
-        masses, eta = np.exp([0, *theta[3:]]) / np.exp([0, *theta[3:]]).sum(), theta[0] + theta[1] * support
-        return masses, np.array([dense.probability("gaussian", cuts, k, eta, theta[2:])[0] @ masses for k in range(5)])
+        masses, eta = (
+            np.exp([0, *theta[3:]]) / np.exp([0, *theta[3:]]).sum(),
+            theta[0] + theta[1] * support,
+        )
+        return masses, np.array(
+            [dense.probability("gaussian", cuts, k, eta, theta[2:])[0] @ masses for k in range(5)]
+        )
 
     def value(theta):
         f = dense.density("gaussian", sample["y"], theta[0] + theta[1] * sample["x"], theta[2:])[0]
         masses, intervals = shares(theta)
         return np.log(f * masses[sample["x"]]).sum() - sizes @ np.log(intervals)
 
-    theta = dense.maximise(lambda t: (value(t), dense.jacobian(value, t, 1e-4)), np.zeros(6), 150)[0]
+    theta = dense.maximise(lambda t: (value(t), dense.jacobian(value, t, 1e-4)), np.zeros(6), 150)[
+        0
+    ]
     assert_close(fit.params, theta[:2], 1e-5)
     assert_close(fit.intervals["probability"], shares(theta)[1], 1e-5)
     assert_close(fit.masses.groupby(sample["x"]).sum(), shares(theta)[0], 1e-5)
@@ -103,8 +110,10 @@ def test_cells_equal_the_dense_version(family, method):
     _, study, options = draw(family)
     fit = mm.twophase("y ~ x * sex", study, phase2="x", method=method, safeguards=False, **options)
     study["product"] = study["x"] * study["sex"]
-    model = dense.Study(family, *arrays(family, study, ["x", "sex", "product"]), study["sex"].to_numpy())
-    want = model.estimated() if method == "estimated" else model.maximum_likelihood()
+    model = dense.Study(
+        family, *arrays(family, study, ["x", "sex", "product"]), study["sex"].to_numpy()
+    )
+    want = model.fit(profiled=method == "ml")
     assert_equals_dense(fit, want)
     if method == "ml":
         assert fit.llf == pytest.approx(want.value, abs=1e-7)
@@ -119,14 +128,35 @@ def test_kernel_equals_the_dense_version(family, method):
     assert "6 nodes, over w, z" in str(fit.summary())
     model = dense.Study(family, *arrays(family, study, ["x", "z", "sex"]), study["sex"].to_numpy())
     model.smooth_over(study[["z", "w"]].to_numpy(), 1 / 3)
-    want = model.estimated() if method == "estimated" else model.maximum_likelihood()
-    assert_equals_dense(fit, want, errors=False)
+    want = model.fit(profiled=method == "ml")
+    assert_equals_dense(fit, want)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "ordinal"])
+@pytest.mark.parametrize("method", METHODS[:2])
+def test_safeguards_equal_the_dense_version(family, method):
+    _, study, options = draw(family)
+    fit = mm.twophase("y ~ x + z", study, phase2="x", bandwidth=1 / 4, method=method, **options)
+    assert len(fit.safeguards) == (family == "gaussian") + (method == "estimated")
+    model = dense.Study(family, *arrays(family, study, ["x", "z"]), np.zeros(len(study)))
+    model.smooth_over(study[["z"]].to_numpy(), 1 / 4)
+    if family == "gaussian":
+        model.censor()
+    want = model.fit(profiled=method == "ml")
+    if method == "estimated":
+        want = model.fit(tilt=model.tilt(want.theta))
+    # The correction is a third derivative, by differences in both versions.
+    assert_equals_dense(fit, want, 1e-5)
 
 
 @pytest.mark.parametrize(
     ("family", "link"),
     [("gaussian", None), ("poisson", None)]
-    + [(f, link) for f in ("binomial", "ordinal") for link in ("logit", "probit", "cloglog", "cauchit")],
+    + [
+        (f, link)
+        for f in ("binomial", "ordinal")
+        for link in ("logit", "probit", "cloglog", "cauchit")
+    ],
 )
 @pytest.mark.parametrize("kernel", ["mixture", "profile", "selection"])
 def test_derivatives(family, link, kernel):
@@ -136,7 +166,9 @@ def test_derivatives(family, link, kernel):
     law = Law(sampling_family(family, link), np.array(cuts, dtype=float), list("abcd"[:size]))
     y = np.sort(rng.normal(size=n) if family == "gaussian" else rng.integers(0, size, n) * 1.0)
     counts = rng.uniform(0.5, 2, n)
-    subjects = Subjects(law, rng.normal(size=(n, 2)), y, law.intervals(y), rng.normal(0, 0.2, n), counts)
+    subjects = Subjects(
+        law, rng.normal(size=(n, 2)), y, law.intervals(y), rng.normal(0, 0.2, n), counts
+    )
     theta = np.array([*own, 0.5, -0.3])
     donors = np.hstack([np.zeros((90, len(own))), rng.normal(size=(90, 2))])
     outcomes = None if law.is_categorical else Outcomes(y, rng.choice([-1, 0, 0, 1], n))
@@ -147,7 +179,9 @@ def test_derivatives(family, link, kernel):
         objective = Selection(subjects, rng.integers(0, 2, n), np.array([30.0, 0]), sizes, places)
         theta = np.append(theta, [0.4, 1.0])
     else:
-        objective = Mixture(*arguments) if kernel == "mixture" else ProfiledMixture(np.ones(90), *arguments)
+        objective = (
+            Mixture(*arguments) if kernel == "mixture" else ProfiledMixture(np.ones(90), *arguments)
+        )
 
     def both(at):
         objective.evaluate(at)
@@ -162,13 +196,15 @@ def test_derivatives(family, link, kernel):
 @pytest.mark.parametrize(("family", "slope", "outlier"), [("gaussian", 0.01, 0), ("gaussian", 6, 0), ("gaussian", 1, 25), ("poisson", 1.5, 0), ("binomial", 8, 0), ("ordinal", 4, 0)])  # fmt: skip
 def test_the_grid_loses_no_accuracy(family, slope, outlier):
     rng = np.random.default_rng(5)
-    cohort = replace(SMALL[family], exposure="normal", effects={"x": slope}, cohort=1200).population(rng)
+    cohort = replace(
+        SMALL[family], exposure="normal", effects={"x": slope}, cohort=1200
+    ).population(rng)
     cohort.loc[1199, "y"] += outlier
     study = cohort.assign(x=cohort["x"][:700])
     fit = mm.twophase("y ~ x", study, phase2="x", family=family, safeguards=False)
     x, y, intervals = arrays(family, study, ["x"])
     intervals *= SMALL[family].cutpoints is None
-    want = dense.Study(family, x, y, intervals, np.zeros(1200)).estimated()
+    want = dense.Study(family, x, y, intervals, np.zeros(1200)).fit()
     assert_close((fit.params - want.theta[: len(fit.params)]) / fit.bse + 1, 1 + 0 * fit.bse, 1e-7)
 
 
@@ -199,7 +235,9 @@ def test_safeguarded_fits_are_invariant(family, method):
     study["copies"] = 1 + study.index % 2
     fit = mm.twophase("y ~ x + z + sex", study, freq_weights="copies", **options)
     other = study.loc[study.index.repeat(study["copies"])].sample(frac=1, random_state=0)
-    other = other.assign(x=2000 - 1e-3 * other["x"], z=1e6 * other["z"], sex=other["sex"].map({0: "m", 1: "f"}))
+    other = other.assign(
+        x=2000 - 1e-3 * other["x"], z=1e6 * other["z"], sex=other["sex"].map({0: "m", 1: "f"})
+    )
     if family == "gaussian":
         other["y"] = 500 + 1e4 * other["y"]
         options["cutpoints"] = 500 + 1e4 * np.array(options["cutpoints"])
@@ -217,14 +255,17 @@ def test_threads_change_nothing(monkeypatch):
     assert tables[0].equals(tables[1])
 
 
-def test_an_exposure_beyond_all_the_donors_does_not_drag_the_fit():
+def test_an_exposure_beyond_all_the_donors_drags_the_fit_less():
     cohort, study, options = draw("gaussian", effects=BY_SEX, exposure="skewed by sex", cohort=1500)
     before = mm.twophase("y ~ x + sex", study, phase2="x", **options)
     study.loc[study.index[~study["sampled"]][:6], "y"] = 1 + 0.5 * 2.5 * cohort["x"].max()
     guarded, plain = (
-        mm.twophase("y ~ x + sex", study, phase2="x", safeguards=on, **options) for on in (True, False)
+        mm.twophase("y ~ x + sex", study, phase2="x", safeguards=on, **options)
+        for on in (True, False)
     )
-    print((guarded.params - before.params)/before.bse, (plain.params - before.params)/before.bse)
+    drags = [(fit.params["x"] - before.params["x"]) / before.bse["x"] for fit in (guarded, plain)]
+    assert drags[1] > 4
+    assert abs(drags[0]) < drags[1] / 3
     assert "count as censored" in str(guarded.summary())
 
 
@@ -245,7 +286,12 @@ def test_the_donors_noise_does_not_shrink_the_effect():
 
 @pytest.mark.parametrize(
     "name",
-    ["Gaussian, skewed, kernel", "Binary, skewed, discrete auxiliary", "Ordinal, normal, cells", "Cox, gamma"],
+    [
+        "Gaussian, skewed, kernel",
+        "Binary, skewed, discrete auxiliary",
+        "Ordinal, normal, cells",
+        "Cox, gamma",
+    ],
 )
 def test_a_short_simulation(name):
     """With 100 replicates a bias has an error of 0.1 SD, and a coverage one of 2.2 points."""
@@ -253,21 +299,31 @@ def test_a_short_simulation(name):
     assert table["bias"].abs().max() < 0.2 + 2 * 0.1
     assert table["coverage"].min() > 92 - 2 * 2.2
     assert 93 < table["coverage"].mean() < 97
-    assert (table["mse"].drop("random") < 1.25 * table["mse"]["random"].reindex(table.drop("random").index, level="term")).all()
+    assert (
+        table["mse"].drop("random")
+        < 1.25 * table["mse"]["random"].reindex(table.drop("random").index, level="term")
+    ).all()
 
 
 class TestSplines:
     @pytest.fixture
     def curved(self):
-        _, study, options = draw("gaussian", effects={"sex": -0.5}, exposure="normal", curve=hump, cutpoints=(-0.3, 2))
-        return lambda term, **more: mm.twophase(f"y ~ {term} + sex", study, phase2="x", **options | more)
+        _, study, options = draw(
+            "gaussian", effects={"sex": -0.5}, exposure="normal", curve=hump, cutpoints=(-0.3, 2)
+        )
+        return lambda term, **more: mm.twophase(
+            f"y ~ {term} + sex", study, phase2="x", **options | more
+        )
 
     @every_method
     def test_the_limits_of_the_penalty(self, curved, method):
         options = {"method": method, "safeguards": False}
         heavy, line = curved("pspline(x, lambda = 1e14)", **options), curved("x", **options)
         assert_close(heavy.tidy().iloc[[1, -1], 1:], line.tidy().iloc[1:, 1:], 1e-5)
-        free, fixed = (curved(f"{term}(x, knots = c(-1, 0, 1){rest})", **options) for term, rest in [("pspline", ", lambda = 0"), ("bs", "")])
+        free, fixed = (
+            curved(f"{term}(x, knots = c(-1, 0, 1){rest})", **options)
+            for term, rest in [("pspline", ", lambda = 0"), ("bs", "")]
+        )
         assert_close(free.fittedvalues, fixed.fittedvalues, 1e-6)
         assert_close([heavy.smoothing["df"], free.smoothing["df"]], [1, 6], 1e-6)
 
@@ -281,12 +337,21 @@ class TestSplines:
         assert (second**2).sum() * (at[1] - at[0]) == pytest.approx(squares, rel=1e-3)
 
     def test_the_band_follows_the_truth(self):
-        table = summarise(map(replace(DESIGNS["Spline, Gaussian, normal"], cohort=1500, estimators=METHODS[::2]).replicate, range(30)))
+        table = summarise(
+            map(
+                replace(
+                    DESIGNS["Spline, Gaussian, normal"], cohort=1500, estimators=METHODS[::2]
+                ).replicate,
+                range(30),
+            )
+        )
         assert (table["coverage"].xs("curve", level="term") > 90).all()
 
     def test_units_change_nothing(self, curved):
         fit, scaled = curved("pspline(x)"), curved("pspline(2000 + x / 500)")
-        assert (np.abs(scaled.curve().to_numpy() - fit.curve()).T < 1e-4 * fit.curve()["se"]).all(axis=None)
+        assert (1e-4 * fit.curve()["se"] > np.abs(scaled.curve().to_numpy() - fit.curve()).T).all(
+            axis=None
+        )
 
     def test_two_curves(self, curved):
         fit = curved("pspline(x) + pspline(z)")
@@ -323,7 +388,9 @@ def test_ordinal_predictions_and_labels():
     assert_same_fit(named := fit.update(data=worded), fit)
     assert named.thresholds.index[0] == "none|mild"
     below = fit.predict({"x": [1.5], "z": [-1]}).cumsum(axis=1).iloc[0, :3]
-    assert_close(np.log(below / (1 - below)), fit.thresholds["estimate"] - fit.params @ [1.5, -1], 1e-9)
+    assert_close(
+        np.log(below / (1 - below)), fit.thresholds["estimate"] - fit.params @ [1.5, -1], 1e-9
+    )
     assert fit.resid.isna().equals(study["x"].isna())
     with pytest.raises(mm.DataError, match="only that of the alphabet.*ordered"):
         fit.update(data=worded.astype({"y": str}))
@@ -367,7 +434,9 @@ def test_separation(method, family):
 )
 def test_the_summary_cautions_against_a_wrong_law(family, change, words):
     cohort, study, options = draw(family)
-    assert "Caution" not in str(mm.twophase("y ~ x + z + sex", study, phase2="x", **options).summary())
+    assert "Caution" not in str(
+        mm.twophase("y ~ x + z + sex", study, phase2="x", **options).summary()
+    )
     study = cohort.assign(y=change(cohort["y"], np.random.default_rng(0)), x=cohort["x"][:400])
     fit = mm.twophase("y ~ x + z + sex", study, phase2="x", family=family)
     assert words in " ".join(fit.summary().notes)
@@ -378,8 +447,12 @@ def test_several_costly_columns():
     _, study, options = draw("gaussian")
     study["grade"] = pd.cut(study["w"], [-9, 1, 2, 99], labels=list("abc")).where(study["sampled"])
     partly = study.assign(w=study["w"].mask(study.index < 60))
-    fit = mm.twophase("y ~ log(x) + grade + I(w / (2 + sex))", partly, phase2=["x", "grade", "w"], **options)
-    whole = partly.assign(x=partly["x"].where(partly["w"].notna()), grade=partly["grade"].where(partly["w"].notna()))
+    fit = mm.twophase(
+        "y ~ log(x) + grade + I(w / (2 + sex))", partly, phase2=["x", "grade", "w"], **options
+    )
+    whole = partly.assign(
+        x=partly["x"].where(partly["w"].notna()), grade=partly["grade"].where(partly["w"].notna())
+    )
     assert_same_fit(fit, fit.update(data=whole))
     assert (fit.nobs, fit.n_validated) == (700, study["sampled"][60:].sum())
     assert "only some of them" in str(fit.summary())
@@ -451,4 +524,6 @@ def without(condition):
 def test_designs_that_twophase_refuses(method, formula, changes, options, message):
     _, study, design = draw("gaussian", cohort=2000, n_srs=150, n_supplement=(80, 0, 80))
     with pytest.raises(ValueError, match=message):
-        mm.twophase(formula, study.assign(**changes), method=method, **{"phase2": "x"} | design | options)
+        mm.twophase(
+            formula, study.assign(**changes), method=method, **{"phase2": "x"} | design | options
+        )

@@ -29,7 +29,10 @@ BANDS = """\
 def efficiency(table, estimator, term):
     """Against the simple random sample and the weighted estimator."""
     mse = table["mse"].xs(term, level="term")
-    return [f"{mse[base] / mse[estimator]:.2f}" if base in mse else "-" for base in ("random", "weighted")]
+    return [
+        f"{mse[base] / mse[estimator]:.2f}" if base in mse else "-"
+        for base in ("random", "weighted")
+    ]
 
 
 def line(cells):
@@ -53,7 +56,9 @@ def report(designs, replicates, pool):
             print(coefficients[-1], file=sys.stderr)
             if design.curve:
                 covered = f"{table.loc[(estimator, 'curve'), 'coverage']:.1f}"
-                bands.append(line([name, estimator, covered, *efficiency(table, estimator, "curve")]))
+                bands.append(
+                    line([name, estimator, covered, *efficiency(table, estimator, "curve")])
+                )
     return "\n".join(coefficients), "\n".join(bands), is_met
 
 

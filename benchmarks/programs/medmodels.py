@@ -18,6 +18,13 @@ OPTIONS = {
     "glm": ("family",),
     "lmer": (),
     "glmer": ("family",),
+    "ods": ("family", "cutpoints"),
+    "twophase": ("family", "cutpoints", "method"),
+}
+COLUMNS = {
+    "cch": {"subcoh": "subcohort", "id": "id"},
+    "ods": {"srs": "srs"},
+    "twophase": {"phase2": "x"},
 }
 
 
@@ -28,8 +35,7 @@ class Adapter(BaseAdapter):
         super().__init__(model)
         formula = f"{model.formula} | {model.cluster}" if model.fitter == "gee" else model.formula
         options = {name: getattr(model, name) for name in OPTIONS[model.fitter]}
-        if model.fitter == "cch":
-            options |= {"subcoh": "subcohort", "id": "id"}
+        options |= COLUMNS.get(model.fitter, {})
         self._fit = partial(getattr(mm, model.fitter), formula, **options)
 
     def fit(self, frame: pd.DataFrame) -> Any:

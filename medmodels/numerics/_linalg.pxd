@@ -80,6 +80,14 @@ cdef inline void set_product(double* out, double* a, double* b, int n, int m, in
     dgemm("N", "N", &p, &n, &m, &one, b, &p, a, &m, &zero, out, &p)
 
 
+cdef inline void mirror_mean(double* matrix, Py_ssize_t p) noexcept nogil:
+    """Average a square matrix with its transpose."""
+    cdef Py_ssize_t i, j
+    for i in range(p):
+        for j in range(i):
+            matrix[i * p + j] = matrix[j * p + i] = (matrix[i * p + j] + matrix[j * p + i]) / 2
+
+
 cdef inline void add_outer(
     double* out, double weight, const double* a, const double* b, Py_ssize_t m, Py_ssize_t p
 ) noexcept nogil:

@@ -19,7 +19,8 @@ from libc.string cimport memset
 
 from medmodels.numerics._families cimport CAUCHIT, CLOGLOG, LOGIT
 from medmodels.numerics._linalg cimport (
-    add_outer, add_product, add_scaled, add_square, dot, row_of, set_product, set_scaled
+    add_outer, add_product, add_scaled, add_square, dot, mirror_mean, row_of, set_product,
+    set_scaled,
 )
 from medmodels.sampling._law cimport GAUSSIAN, POISSON, densities_at, law_of, tail_at
 
@@ -233,10 +234,7 @@ cdef class Mixture(Objective):
             a, sums = &self.donors[i, 0], <Terms*> &self.at_donors[i, 0]
             add_scaled(&self._pulls[i, 0], sums.e, a, p)
             add_outer(information, -self.masses[i] * sums.ee, a, a, p, p)
-        for i in range(p):
-            for j in range(i):
-                information[i * p + j] = (information[i * p + j] + information[j * p + i]) / 2
-                information[j * p + i] = information[i * p + j]
+        mirror_mean(information, p)
         for i in range(self.grid.size if self.wants_overlap else 0):
             for j in range(i):
                 self.overlap[i, j] = self.overlap[j, i]

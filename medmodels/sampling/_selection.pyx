@@ -12,8 +12,11 @@ z, then the a_k. `places` has each a_k's place among them, or -1 if it is held a
 import numpy as np
 
 from libc.math cimport exp, log
+from libc.string cimport memset
 
-from medmodels.numerics._linalg cimport add_outer, add_scaled, data_of, dot, row_of, set_scaled
+from medmodels.numerics._linalg cimport (
+    BLOCK, add_product, add_scaled, data_of, dot, mirror_mean, row_of, set_scaled
+)
 from medmodels.numerics._newton cimport Objective
 from medmodels.sampling._law cimport Law, Terms, interval_at, law_of
 
@@ -27,10 +30,9 @@ cdef class Selection(Objective):
     cdef const double[::1] offset, weights, random_sizes, cuts
     cdef const Py_ssize_t[::1] levels
     cdef const Py_ssize_t[:, ::1] places
-    cdef double[:, ::1] _scores, _crosses, rates, bend, terms
+    cdef double[:, ::1] _scores, crosses, scaled, rates, bend, terms
     cdef double[::1] _totals, slope, pull
     cdef readonly object scores, totals
-    cdef object crosses
 
     def __init__(self, subjects, levels, random_sizes, sizes, places):
         law = subjects.law
@@ -45,14 +47,14 @@ cdef class Selection(Objective):
         tables[:, :, : self.n_own], tables[0, :, self.n_own] = (law.locations, law.shapes), 1
         self.locations, self.shapes = tables
         self._scores = self.scores = np.zeros((len(levels), self.p))
-        self._crosses = self.crosses = np.zeros((len(levels), self.p))
+        self.crosses, self.scaled = np.zeros((2, BLOCK, self.p))
         self._totals = self.totals = np.empty(len(levels))
         self.rates, self.bend = np.empty(sizes.shape), np.empty((self.n_own + 1, self.n_own + 1))
         self.terms = np.empty((law.n_intervals, sizeof(Terms) // sizeof(double)))
         self.slope, self.pull = np.empty((2, self.n_own + 1))
 
     cpdef int evaluate(self, const double[::1] coef) except -1:
-        cdef Py_ssize_t i, k, level, place, own = self.n_own
+        cdef Py_ssize_t i, k, level, place, n = self.levels.shape[0]
         cdef double value = 0
         self._information[:, :] = 0
         self._gradient[:] = 0
@@ -64,26 +66,39 @@ cdef class Selection(Objective):
                         self.rates[level, k] *= exp(coef[place])
                         self._gradient[place] = self.sizes[level, k]
                         value += self.sizes[level, k] * coef[place]
-            for i in range(self.levels.shape[0]):
+            for i in range(n):
                 self.add_row(i, &coef[0])
                 value -= self.weights[i] * log(self._totals[i])
-                add_scaled(&self._gradient[0], self.weights[i], &self._scores[i, 0], self.p)
+                if (i + 1) % BLOCK == 0 or i + 1 == n:
+                    self.add_block(i - i % BLOCK, i % BLOCK + 1)
+            mirror_mean(&self._information[0, 0], self.p)
         self.value = value
-        # So far the information holds half of each term off the diagonal.
-        information = self.information
-        information[own : own + self.z.shape[1]] += np.asarray(self.z).T @ self.crosses
-        information += information.T
-        information -= self.scores.T @ (self.scores * np.asarray(self.weights)[:, None])
         return 0
 
+    cdef void add_block(self, Py_ssize_t start, int n) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef int p = self.p, width = self.z.shape[1]
+        cdef double* scores = &self._scores[start, 0]
+        cdef double* information = &self._information[0, 0]
+        for i in range(n):
+            set_scaled(&self.scaled[i, 0], -self.weights[start + i], scores + i * p, p)
+            add_scaled(&self._gradient[0], -1, &self.scaled[i, 0], p)
+        add_product(information, &self.scaled[0, 0], scores, n, p, p)
+        if width:
+            information += self.n_own * p
+            add_product(information, row_of(self.z, start), &self.crosses[0, 0], n, width, p)
+
     cdef void add_row(self, Py_ssize_t i, const double* coef) noexcept nogil:
-        """Set the row's score, and add half of w D''/D. The part with z waits in `crosses`."""
+        """Set the row's score, and add w D''/D, with its terms off the diagonal doubled on one side.
+
+        The part that holds z waits in `crosses`.
+        """
         cdef Py_ssize_t j, k, place, own = self.n_own, q = own + 1, width = self.z.shape[1]
         cdef Py_ssize_t level = self.levels[i]
         cdef double eta = self.offset[i] + dot(row_of(self.z, i), coef + own, width)
         cdef double rate, weight, total = self.random_sizes[level]
         cdef double* score = &self._scores[i, 0]
-        cdef double* cross = &self._crosses[i, 0]
+        cdef double* cross = &self.crosses[i % BLOCK, 0]
         cdef const double* u
         cdef const double* c
         cdef Terms t
@@ -97,7 +112,9 @@ cdef class Selection(Objective):
                 total += self.rates[level, k] * terms[k].f
         self._totals[i], weight = total, self.weights[i]
 
-        self.slope[:], self.bend[:, :] = 0, 0
+        memset(cross, 0, self.p * sizeof(double))
+        memset(&self.slope[0], 0, q * sizeof(double))
+        memset(&self.bend[0, 0], 0, q * q * sizeof(double))
         for k in range(self.sizes.shape[1]):
             if not self.sizes[level, k]:
                 continue
@@ -106,17 +123,17 @@ cdef class Selection(Objective):
             set_scaled(&self.pull[0], rate * t.e, u, q)
             add_scaled(&self.pull[0], rate * t.s, c, q)
             add_scaled(&self.slope[0], 1, &self.pull[0], q)
-            add_outer(&self.bend[0, 0], rate * t.ee, u, u, q, q)
-            add_outer(&self.bend[0, 0], rate * t.es, u, c, q, q)
-            add_outer(&self.bend[0, 0], rate * t.es, c, u, q, q)
-            add_outer(&self.bend[0, 0], rate * t.ss, c, c, q, q)
+            for j in range(q):
+                if u[j] or c[j]:
+                    add_scaled(&self.bend[j, 0], rate * (t.ee * u[j] + t.es * c[j]), u, q)
+                    add_scaled(&self.bend[j, 0], rate * (t.es * u[j] + t.ss * c[j]), c, q)
             if place >= 0:
-                score[place], cross[place] = -rate * t.f, weight * self.pull[own]
-                add_scaled(&self._information[place, 0], weight, &self.pull[0], own)
-                self._information[place, place] += weight * rate * t.f / 2
+                score[place], cross[place] = -rate * t.f, 2 * weight * self.pull[own]
+                add_scaled(&self._information[place, 0], 2 * weight, &self.pull[0], own)
+                self._information[place, place] += weight * rate * t.f
         set_scaled(score, -1, &self.slope[0], own)
         set_scaled(score + own, -self.slope[own], row_of(self.z, i), width)
-        set_scaled(cross, weight, &self.bend[own, 0], own)
-        set_scaled(cross + own, weight * self.bend[own, own] / 2, row_of(self.z, i), width)
+        set_scaled(cross, 2 * weight, &self.bend[own, 0], own)
+        set_scaled(cross + own, weight * self.bend[own, own], row_of(self.z, i), width)
         for j in range(own):
-            add_scaled(&self._information[j, 0], weight / 2, &self.bend[j, 0], own)
+            add_scaled(&self._information[j, 0], weight, &self.bend[j, 0], own)

@@ -9,6 +9,7 @@ import numpy as np
 
 from medmodels.errors import checked_options
 from medmodels.formula import Frame, Grammar, model_frame
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family
 from medmodels.numerics.sandwich import sandwich
 from medmodels.numerics.threads import SERIAL_BLAS
@@ -17,7 +18,7 @@ from medmodels.sampling.law import read_law, sampling_family
 from medmodels.sampling.maximum import Likelihood
 from medmodels.sampling.ods_results import ODSResults
 from medmodels.sampling.sample_results import sample_fields
-from medmodels.sampling.samples import EmpiricalLikelihood, read_samples
+from medmodels.sampling.samples import EmpiricalLikelihood, Samples, read_samples
 from medmodels.sampling.subjects import Subjects, working_coordinates
 
 
@@ -90,20 +91,13 @@ def fit_ods(call: Call, frame: Frame, family: Family) -> ODSResults:
     with SERIAL_BLAS:  # its products are all small
         law, response = read_law(frame, family, call.options["cutpoints"])
         outcome, counts = response.outcome, response.counts
-        rows = np.arange(len(counts))
-        z, coordinates = working_coordinates(frame, law, rows)
+        z, coordinates = working_coordinates(frame, law, np.arange(len(counts)))
         subjects = Subjects(law, z, outcome.y, law.intervals(outcome.y), outcome.offset, counts)
         samples = read_samples(frame, subjects)
 
-        shares = samples.rough_shares()
-        weights, order = samples.weights(subjects, shares), subjects.by_interval(rows)
-        start = subjects.guess(rows, weights, z.shape[1])
-        if law.family.name != "gaussian":
-            weighted = Likelihood([subjects.likelihood(order, weights[order])], weights.sum())
-            solution = weighted.maximise(start).solution
-            start = solution.coef if solution.converged else start
+        start = _start(subjects, samples)
         empirical = EmpiricalLikelihood(subjects, samples)
-        fit = empirical.likelihood.maximise(np.append(start, samples.start(shares)))
+        fit = empirical.likelihood.maximise(start)
         cov = sandwich(fit.bread, empirical.score_variance())
     return ODSResults(
         **sample_fields(call, frame, law, response, coordinates, fit, cov),
@@ -113,3 +107,16 @@ def fit_ods(call: Call, frame: Frame, family: Family) -> ODSResults:
         _bread=fit.bread,
         llf=fit.value,
     )
+
+
+def _start(subjects: Subjects, samples: Samples) -> Floats:
+    """The weighted fit, for the intervals' probabilities that the random sample suggests."""
+    shares = samples.rough_shares()
+    rows, weights = np.arange(len(subjects.y)), samples.weights(subjects, shares)
+    coef = subjects.guess(rows, weights, subjects.z.shape[1])
+    if subjects.law.family.name != "gaussian":
+        order = subjects.by_interval(rows)
+        weighted = Likelihood([subjects.likelihood(order, weights[order])], float(weights.sum()))
+        solution = weighted.maximise(coef).solution
+        coef = solution.coef if solution.converged else coef
+    return np.append(coef, samples.start(shares))

@@ -120,7 +120,11 @@ def ods_plan(
     def error(study: Frame, cutpoints: Floats | None = None, whole: bool = False) -> float:
         own = replace(call, options=options | {"cutpoints": cutpoints})
         # The model holds here, so the sandwich would add only the roughness of the population.
-        cov = fit_twophase(own, study, found).cov_params() if whole else fit_ods(own, study, found).cov_naive
+        cov = (
+            fit_twophase(own, study, found).cov_params()
+            if whole
+            else fit_ods(own, study, found).cov_naive
+        )
         return float(cov.to_numpy()[column, column]) ** 0.5
 
     def at_random(study: Frame) -> Frame:

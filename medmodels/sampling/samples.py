@@ -10,10 +10,10 @@ from scipy.special import xlogy
 
 from medmodels.errors import DataError
 from medmodels.formula import Factor, Frame, read_flag
-from medmodels.numerics._products import cross_product
 from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.numerics.basis import working_matrix
+from medmodels.numerics.sandwich import meat
 from medmodels.sampling._selection import Selection
 from medmodels.sampling.maximum import Likelihood
 from medmodels.sampling.strata import read_levels
@@ -76,17 +76,16 @@ class EmpiricalLikelihood:
         )
 
     def score_variance(self) -> Floats:
-        """The samples' sizes are fixed, so the scores are centred within each."""
+        """That of the scores, which it overwrites, within samples whose sizes are fixed."""
         subjects, samples, counts = self.subjects, self.samples, self.subjects.counts
-        scores = self.selection.scores.copy()
-        scores[self.order, : self.rows.scores.shape[1]] += self.rows.scores
-        width = samples.sizes.shape[1] + 1
-        codes = samples.levels.codes * width + np.where(
-            samples.is_random, 0, subjects.intervals + 1
-        )
-        shares = counts / tally(codes, counts)[codes]
-        scores -= group_sums(scores * shares[:, None], codes, len(samples.sizes) * width)[codes]
-        return cross_product(scores, counts)
+        scores = self.selection.scores
+        for j, column in enumerate(self.rows.scores.T):
+            scores[self.order, j] += column
+        scores *= counts[:, None]
+        codes = np.where(samples.is_random, 0, subjects.intervals + 1)
+        codes += samples.levels.codes * (samples.sizes.shape[1] + 1)
+        sizes = np.maximum(tally(codes, counts), 1e-300)
+        return meat(scores, counts) - meat(group_sums(scores, codes, len(sizes)), sizes)
 
 
 def read_samples(frame: Frame, subjects: Subjects) -> Samples:

@@ -19,8 +19,10 @@ MAX_LEVELS = 200
 _FEW = 5  # a number with no more distinct values is discrete
 _SEVERAL = 20  # and with no more than these it may be
 _LEAST_IN_CELL = 10  # validated subjects, for a cell that the design does not call for
-_TELLING = 4.5  # standard errors, which chance exceeds 7 times in a million
-_MANY = 12  # expected, of whom chance leaves none as often
+# A sound study must not be refused, so these bars are high. The outcome's is the lower, since it is
+# one test and forgetting the cut points is the likely slip.
+_OUTCOME_BAR, _COVARIATE_BAR = 4.5, 5.5  # standard errors
+_MANY = 15  # expected, of whom chance leaves none 3 times in ten million
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,7 @@ def check_selection(
     expected, surprise = counts * rates, counts * (validated - rates)
     variances = np.array([expected * (1 - rates), surprise * (validated - rates)])
 
-    def matters(column: Floats) -> bool:
+    def matters(column: Floats, bar: float) -> bool:
         seen, values = column[validated], centred(column)
         if max(expected @ (column < seen.min()), expected @ (column > seen.max())) > _MANY:
             return True
@@ -164,11 +166,13 @@ def check_selection(
             return False
         values = np.clip(values / spread, -3, 3)
         return any(
-            (surprise @ feature) ** 2 > _TELLING**2 * (variances @ feature**2).max() + 1e-9
+            (surprise @ feature) ** 2 > bar**2 * (variances @ feature**2).max() + 1e-9
             for feature in (centred(values), centred(np.abs(values)))
         )
 
-    for name in (name for name, column in columns.items() if matters(column)):
+    for name, column in columns.items():
+        if not matters(column, _OUTCOME_BAR if name == response else _COVARIATE_BAR):
+            continue
         mend = (
             "Give the cutpoints that were used to sample"
             if name == response
