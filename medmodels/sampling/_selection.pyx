@@ -89,7 +89,7 @@ cdef class Selection(Objective):
             add_product(information, row_of(self.z, start), &self.crosses[0, 0], n, width, p)
 
     cdef void add_row(self, Py_ssize_t i, const double* coef) noexcept nogil:
-        """Set the row's score, and add w D''/D, with its terms off the diagonal doubled on one side.
+        """Set the row's score, and add w D''/D with each term off the diagonal on one side.
 
         The part that holds z waits in `crosses`.
         """

@@ -7,15 +7,21 @@ the point at which enough of them can. That is still a likelihood, of censored d
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from medmodels.errors import DataError
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.sampling._law import Kind
+from medmodels.sampling.cohort import Cohort
+from medmodels.sampling.law import Law
 from medmodels.sampling.subjects import Subjects
 
 _ENOUGH = 12  # effective donors
+_TYPICAL = np.linspace(0.1, 0.9, 5) + 1e-9  # quantiles of the donors, clear of their steps
+_TOO_SHARP = 0.2  # the squared relative error of a typical density
 _POINTS = 60
 _BEYOND = 6  # standard deviations past the last donor, as far as is looked
 
@@ -34,14 +40,10 @@ def censor(
     law, y = subjects.law, subjects.y[rows]
     if law.is_categorical:
         return None
-    width, effects = len(coef) - law.n_own, lent[:, : len(coef)] @ coef
-    eta = subjects.z[rows, :width] @ coef[law.n_own :] + subjects.offset[rows]
-    limits = []
+    slopes, effects, limits = coef[law.n_own :], lent[:, : len(coef)] @ coef, []
+    eta = subjects.z[rows, : len(slopes)] @ slopes + subjects.offset[rows]
     for side in (-1, 1):
-        if law.kind == Kind.GAUSSIAN:
-            noise = float(np.exp(coef[0]))
-        else:  # of a log count, where the donors end
-            noise = float(np.exp(-(eta.mean() + side * (side * effects).max()) / 2))
+        noise = _noise(law, coef, eta.mean() + side * (side * effects).max())
         limit = eta + side * _reach(side * effects / noise, masses, counts) * noise
         limits.append(limit if law.kind == Kind.GAUSSIAN else np.floor(np.exp(limit.clip(max=700))))
     low, high = limits
@@ -53,11 +55,43 @@ def censor(
     return Outcomes(np.choose(sides + 1, [low, y, high]), sides)
 
 
+def check_resolution(cohort: Cohort, coef: Floats) -> None:
+    """Refuse an outcome so sharp that even a typical one points to very few donors."""
+    subjects, nodes = cohort.subjects, cohort.nodes
+    if subjects.law.is_categorical:
+        return
+    noise = _noise(subjects.law, coef, np.log(max(np.median(subjects.y), 1)))
+    effects = (cohort.lent[:, : len(coef)] @ coef / noise)[nodes.donors.rows]
+    counts, bounds, errors = nodes.counts[nodes.donors.rows], nodes.donors.bounds, []
+    for own in (slice(*ends) for ends in pairwise(bounds) if ends[1] > ends[0]):
+        masses, order = nodes.masses[own], effects[own].argsort()
+        typical = effects[own][order[masses[order].cumsum().searchsorted(_TYPICAL)]]
+        sizes = _effective_donors(typical, effects[own], masses, counts[own])
+        errors.append((np.mean(1 / sizes) - masses**2 @ (1 / counts[own]), nodes.totals[own][0]))
+    error = np.average([e for e, _ in errors], weights=[total for _, total in errors])
+    if error > _TOO_SHARP:
+        raise DataError(
+            "The outcome is so closely tied to the costly covariates that each unvalidated one is "
+            "explained by only a few validated rows, and this estimator would be unreliable. Use "
+            "method='weighted', or ods; little is lost with so strong an effect."
+        )
+
+
+def _noise(law: Law, coef: Floats, eta: float) -> float:
+    """The standard deviation of the outcome, or of a count's logarithm, at `eta`."""
+    return float(np.exp(coef[0] if law.kind == Kind.GAUSSIAN else -eta / 2))
+
+
 def _reach(effects: Floats, masses: Floats, counts: Floats) -> float:
-    """The highest residual that enough donors could explain, with noise of variance 1."""
+    """The highest residual that enough donors could explain."""
     points = np.linspace(masses @ effects, effects.max() + _BEYOND, _POINTS)
-    logs = -0.5 * (points[:, None] - effects) ** 2
-    densities = np.exp(logs - logs.max(axis=1, keepdims=True))
-    effective = (densities @ masses) ** 2 / (densities**2 @ (masses**2 / counts))
-    enough = np.flatnonzero(effective >= min(_ENOUGH, effective.max() / 2))[-1]
+    sizes = _effective_donors(points, effects, masses, counts)
+    enough = np.flatnonzero(sizes >= min(_ENOUGH, sizes.max() / 2))[-1]
     return np.inf if enough == _POINTS - 1 else float(points[enough])
+
+
+def _effective_donors(residuals: Floats, effects: Floats, masses: Floats, counts: Floats) -> Floats:
+    """The effective size of the donors' posterior weights, with noise of variance 1."""
+    logs = -0.5 * (residuals[:, None] - effects) ** 2
+    densities = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return np.asarray((densities @ masses) ** 2 / (densities**2 @ (masses**2 / counts)))

@@ -9,9 +9,10 @@ import numpy as np
 from medmodels.formula import Frame, Response
 from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.numerics.ranking import rank
+from medmodels.sampling.checks import Choice, check_covariates, check_outcome
 from medmodels.sampling.donors import Members, Nodes, default_bandwidth, gather_nodes, kernel_places
 from medmodels.sampling.law import Law
-from medmodels.sampling.strata import Background, check_selection, read_background
+from medmodels.sampling.strata import Background, read_background
 from medmodels.sampling.subjects import Coordinates, Subjects
 from medmodels.sampling.trend import Trend, bend, fit_trend
 
@@ -21,14 +22,16 @@ class Cohort:
     """The working design, split between the rows and the donors that complete them.
 
     A validated row has its whole design in `subjects`. Another has the part that is known, plus
-    what the trend predicts of the rest; a donor adds its row of `lent`. The last
-    columns of both are the trend's regressors, whose coefficients are held at zero: the information
-    in them says how the fit would move with the trend's slopes.
+    what the trend predicts of the rest; a donor adds its row of `lent`. The last columns of both
+    are the trend's regressors, whose coefficients are held at zero: the information in them
+    says how the fit would move with the trend's slopes.
 
     Attributes
     ----------
     seen
         The validated rows.
+    borrows
+        Whether the estimator has any use for donors.
     borrowers, borrowed
         The other rows by node, and the weight of each in it.
     facts
@@ -41,6 +44,7 @@ class Cohort:
     lent: Floats
     trend: Trend
     has_kernel: bool
+    borrows: bool
     borrowers: Members
     borrowed: Floats
     facts: dict[str, str]
@@ -51,11 +55,7 @@ class Cohort:
 
 
 def build_cohort(
-    frame: Frame,
-    law: Law,
-    response: Response,
-    z_seen: Floats,
-    coordinates: Coordinates,
+    frame: Frame, law: Law, response: Response, z_seen: Floats, coordinates: Coordinates
 ) -> Cohort:
     """Read what is known of everyone, and check it against who was validated."""
     phases, outcome, counts = frame.phases, response.outcome, response.counts
@@ -64,53 +64,52 @@ def build_cohort(
     validated, intervals = phases.validated, law.intervals(outcome.y)
     seen, costly = np.flatnonzero(validated), phases.columns(frame.design)
     background = read_background(frame, phases, law, intervals, counts)
-    cells = background.cells.codes
+    cells, facts = background.cells.codes, _describe(background, law)
     nodes = gather_nodes(cells.astype(np.float64), intervals, law.n_intervals, validated, counts)
-    facts = _describe(background, law)
+    borrows = method != "weighted" and bool(costly.any()) and not validated.all()
 
     known, values = np.empty((len(counts), 0)), frame.x[np.ix_(seen, costly)]
-    if background.columns and method != "weighted" and costly.any() and not validated.all():
-        known = np.column_stack(list(background.columns.values()))
-        known -= known[seen].mean(axis=0)
+    if borrows and background.columns:
+        known = background.regressors(seen, counts)
     trend = fit_trend(known[seen], values, cells[seen], nodes.weights)
     if has_kernel := trend.slopes.size > 0:
         direction, correlation = trend.direction(~frame.penalised[costly])
         index, fraction = known @ direction, nodes.counts.sum() / counts.sum()
-        places, n_nodes = kernel_places(
-            index,
-            cells,
-            validated,
-            counts,
-            lambda sizes: bandwidth or default_bandwidth(sizes, fraction, correlation),
-        )
+        widths = bandwidth or default_bandwidth(tally(cells[seen], nodes.counts), fraction, correlation)
+        places, n_nodes = kernel_places(index, cells, validated, counts, widths)
         nodes = gather_nodes(places, intervals, law.n_intervals, validated, counts)
         known = np.column_stack([known, bend(index, seen, counts)])
         trend = fit_trend(known[seen], values, cells[seen], nodes.weights)
-        facts["Kernel"] = f"{n_nodes.sum()} nodes, over {', '.join(background.continuous)}"
-    needs_design = method == "weighted" or has_kernel or (method == "estimated" and costly.any())
-    if needs_design and frame.options["safeguards"] and not validated.all():
-        suspects = {} if law.is_categorical else {frame.response_name: outcome.y}
-        suspects |= background.columns
-        check_selection(suspects, nodes.home, validated, counts, frame.response_name)
+        if not trend.needs_last(~frame.penalised[costly], nodes.counts):  # its noise would do harm
+            known = known[:, :-1]
+            trend = fit_trend(known[seen], values, cells[seen], nodes.weights)
+        facts["Kernel"] = f"{n_nodes} nodes, over {', '.join(background.continuous)}"
 
-    transform, rank, centre = coordinates.transform, coordinates.basis.rank, values.mean(axis=0)
-    regressors = known @ trend.whitening
-    z = np.empty((len(counts), rank + len(trend.slopes)))
-    z[:, :rank] = frame.x[:, ~costly] @ transform[~costly]
-    z[:, :rank] += centre @ transform[costly] - coordinates.origin
+    transform, centre = coordinates.transform, values.mean(axis=0)
+    regressors, to_working = known @ trend.whitening, transform[costly]
+    predicted = frame.x[:, ~costly] @ transform[~costly] + (centre @ to_working - coordinates.origin)
     if has_kernel:
-        z[:, :rank] += regressors @ (trend.slopes @ transform[costly])
-        z[:, rank:] = regressors
-    z[seen, :rank], z[seen, rank:] = z_seen, 0
-    detrended = (values - centre - regressors[seen] @ trend.slopes) @ transform[costly]
+        predicted += regressors @ (trend.slopes @ to_working)
+    detrended = (values - centre - regressors[seen] @ trend.slopes) @ to_working
     lent = np.hstack([np.zeros((len(seen), law.n_own)), detrended, -regressors[seen]])
-    trend = replace(trend, residuals=trend.residuals @ transform[costly])
+    predicted[seen], regressors[seen] = z_seen, 0
+    z = np.ascontiguousarray(np.hstack([predicted, regressors]))
+    del known, predicted, regressors
+    subjects = Subjects(law, z, outcome.y, intervals, outcome.offset, counts)
+
+    # Maximum likelihood in cells alone is right however the rows were chosen.
+    is_exempt = validated.all() or (method == "ml" and not has_kernel)
+    if frame.options["safeguards"] and (borrows or method == "weighted") and not is_exempt:
+        choice = Choice(nodes.home, validated, counts)
+        check_outcome(choice, subjects, frame.response_name, "Who was validated")
+        check_covariates(choice, background.columns)
+
     borrowers = nodes.borrowers
     borrowed = borrowers.shares * counts[borrowers.rows]
     if not background.columns:
         borrowers, borrowed = _merged(borrowers, borrowed, outcome.y)
-    subjects = Subjects(law, z, outcome.y, intervals, outcome.offset, counts)
-    return Cohort(subjects, seen, nodes, lent, trend, has_kernel, borrowers, borrowed, facts)
+    trend = replace(trend, residuals=trend.residuals @ to_working)
+    return Cohort(subjects, seen, nodes, lent, trend, has_kernel, borrows, borrowers, borrowed, facts)
 
 
 def _merged(members: Members, weights: Floats, y: Floats) -> tuple[Members, Floats]:

@@ -8,7 +8,6 @@ donors, are weighted to stand for all its members in their interval of the outco
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +16,8 @@ import numpy as np
 from medmodels.numerics._rows import group_order, group_sums
 from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.numerics.ranking import rank_times
+
+_LEAST_DONORS = 10  # for each node of a kernel
 
 
 @dataclass(frozen=True)
@@ -149,13 +150,12 @@ def kernel_places(
     cells: Indices,
     validated: Mask,
     counts: Floats,
-    bandwidth: Callable[[Floats], Floats | float],
-) -> tuple[Floats, Indices]:
-    """Each row's place among the nodes, and how many nodes each cell has.
+    bandwidths: Floats | float,
+) -> tuple[Floats, int]:
+    """Each row's place among the nodes, and their number.
 
     The scale is the rank of `index` among the cell's validated rows, so every node has as many
-    donors. Another row takes the place of the validated one nearest to it. `bandwidth` is a
-    function of the cells' numbers of validated rows.
+    donors. Another row takes the place of the validated one nearest to it.
     """
     low, span = index.min(), np.ptp(index) or 1
     keys = 1 + 3 * cells + (index - low) / span
@@ -163,8 +163,8 @@ def kernel_places(
     cell_of, tied = (distinct // 3).astype(np.intp), tally(ranks, counts[validated])
     sizes = tally(cell_of, tied)
     shares = (tied.cumsum() - tied / 2 - (sizes.cumsum() - sizes)[cell_of]) / sizes[cell_of]
-    widths = np.maximum(bandwidth(sizes), 1 / sizes)
+    widths = np.maximum(bandwidths, _LEAST_DONORS / sizes)
     n_nodes = np.maximum(np.floor(1 / widths + 1e-6), 1).astype(np.intp)
     within = np.clip(shares * n_nodes[cell_of] - 0.5, 0, n_nodes[cell_of] - 1)
     places = np.round((n_nodes.cumsum() - n_nodes)[cell_of] + within, 9)
-    return places[((distinct[1:] + distinct[:-1]) / 2).searchsorted(keys)], n_nodes
+    return places[((distinct[1:] + distinct[:-1]) / 2).searchsorted(keys)], int(n_nodes.sum())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from medmodels.errors import DataError, checked_options, listing
 from medmodels.formula import Factor, Grammar, model_frame, numeric
+from medmodels.formula.table import Table
 from medmodels.numerics._rows import group_order
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.sampling.law import interval_labels, read_categories, read_cutpoints
@@ -35,7 +36,7 @@ def ods_sample(
 
     Parameters
     ----------
-    cohort : DataFrame or dict of arrays
+    cohort : DataFrame, dict of arrays, or Polars or Arrow table
         It is never changed. A row that lacks the outcome or an auxiliary is never drawn.
     outcome : str
         A column name or an expression.
@@ -56,7 +57,7 @@ def ods_sample(
     Returns
     -------
     DataFrame
-        The whole cohort, with two more columns. ``sampled`` marks the rows drawn. ``srs`` is true
+        The whole cohort in pandas, with two more columns. ``sampled`` marks the rows drawn. ``srs`` is true
         for the random sample, false for the supplements and missing elsewhere, so the frame suits
         both `ods` and `twophase`.
 
@@ -71,9 +72,9 @@ def ods_sample(
     options = {"subset": None, "offset": None, "missing": "drop", "env": None}
     if not isinstance(outcome, str):
         raise DataError("outcome must be the name of a column, or an expression.")
-    study = pd.DataFrame(cohort if isinstance(cohort, pd.DataFrame | dict) else cohort.to_pandas())
-    text = f"`{outcome}`" if outcome in study else outcome
-    frame = model_frame(_GRAMMAR, f"{text} ~ 1", study, options | {"auxiliary": auxiliary})
+    text = f"`{outcome}`" if outcome in Table(cohort) else outcome
+    frame = model_frame(_GRAMMAR, f"{text} ~ 1", cohort, options | {"auxiliary": auxiliary})
+    study = pd.DataFrame(cohort if isinstance(cohort, pd.DataFrame | Mapping) else cohort.to_pandas())
     hidden = [phase2] if isinstance(phase2, str) else list(phase2 or ())
     if unknown := [name for name in hidden if name not in study]:
         raise DataError(f"The cohort has no column {listing(unknown)}, which phase2 names.")

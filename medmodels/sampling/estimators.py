@@ -17,9 +17,10 @@ import numpy as np
 from medmodels.numerics._products import cross_product
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats
+from medmodels.numerics.solution import Solution
 from medmodels.sampling._masses import ProfiledMixture
 from medmodels.sampling._mixture import Mixture
-from medmodels.sampling.censoring import censor
+from medmodels.sampling.censoring import censor, check_resolution
 from medmodels.sampling.cohort import Cohort
 from medmodels.sampling.maximum import Likelihood, Maximum
 from medmodels.sampling.smoothing import Smooth, maximise_smooth, penalty_of
@@ -213,18 +214,20 @@ class SemiparametricML(Estimated):
         return np.zeros_like(penalty)
 
 
-BORROWING = {"estimated": Estimated, "ml": SemiparametricML}
+def find_pilot(cohort: Cohort, smooths: Mapping[str, Smooth]) -> Solution:
+    """The weighted fit, as a start; or a mere guess, marked as such, if that has no maximum."""
+    start = cohort.guess()
+    found = maximise_smooth(Weighted(cohort).likelihood, start, smooths, None)[0].solution
+    return found if found.converged else found._replace(coef=start)
 
 
-def estimate(cohort: Cohort, method: str, smooths: Mapping[str, Smooth], safeguards: bool) -> Fit:
-    start, weighted = cohort.guess(), Weighted(cohort)
-    if method == "weighted":
-        return weighted.fit(start, smooths)
-    pilot = maximise_smooth(weighted.likelihood, start, smooths, None)[0].solution
-    start = pilot.coef if pilot.converged else start
-    kind = BORROWING[method]
+def borrow(
+    cohort: Cohort, method: str, start: Floats, smooths: Mapping[str, Smooth], safeguards: bool
+) -> Fit:
+    kind = SemiparametricML if method == "ml" else Estimated
     if not safeguards:
         return kind(cohort).fit(start, smooths)
+    check_resolution(cohort, start)
     guarded = kind(cohort, start)
     if cohort.has_kernel or smooths:
         return guarded.fit(start, smooths)

@@ -14,11 +14,13 @@ from medmodels.numerics.families import Family
 from medmodels.numerics.sandwich import sandwich
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call
+from medmodels.sampling.checks import check_auxiliaries
 from medmodels.sampling.law import read_law, sampling_family
 from medmodels.sampling.maximum import Likelihood
 from medmodels.sampling.ods_results import ODSResults
 from medmodels.sampling.sample_results import sample_fields
 from medmodels.sampling.samples import EmpiricalLikelihood, Samples, read_samples
+from medmodels.sampling.strata import auxiliary_columns
 from medmodels.sampling.subjects import Subjects, working_coordinates
 
 
@@ -95,12 +97,13 @@ def fit_ods(call: Call, frame: Frame, family: Family) -> ODSResults:
         subjects = Subjects(law, z, outcome.y, law.intervals(outcome.y), outcome.offset, counts)
         samples = read_samples(frame, subjects)
 
-        start = _start(subjects, samples)
+        start, cautions = _start(frame, subjects, samples)
         empirical = EmpiricalLikelihood(subjects, samples)
         fit = empirical.likelihood.maximise(start)
         cov = sandwich(fit.bread, empirical.score_variance())
     return ODSResults(
         **sample_fields(call, frame, law, response, coordinates, fit, cov),
+        _cautions=tuple(cautions),
         _subjects=subjects,
         _samples=samples,
         _totals=empirical.selection.totals,
@@ -109,14 +112,20 @@ def fit_ods(call: Call, frame: Frame, family: Family) -> ODSResults:
     )
 
 
-def _start(subjects: Subjects, samples: Samples) -> Floats:
-    """The weighted fit, for the intervals' probabilities that the random sample suggests."""
+def _start(frame: Frame, subjects: Subjects, samples: Samples) -> tuple[Floats, list[str]]:
+    """The weighted fit, for the intervals' probabilities that the random sample suggests; and
+    any doubts that it casts on the auxiliaries.
+    """
     shares = samples.rough_shares()
     rows, weights = np.arange(len(subjects.y)), samples.weights(subjects, shares)
-    coef = subjects.guess(rows, weights, subjects.z.shape[1])
+    coef, is_fitted = subjects.guess(rows, weights, subjects.z.shape[1]), True
     if subjects.law.family.name != "gaussian":
         order = subjects.by_interval(rows)
         weighted = Likelihood([subjects.likelihood(order, weights[order])], float(weights.sum()))
         solution = weighted.maximise(coef).solution
-        coef = solution.coef if solution.converged else coef
-    return np.append(coef, samples.start(shares))
+        coef, is_fitted = (solution.coef, True) if solution.converged else (coef, False)
+    # Without a random sample the weights are arbitrary, and so is that fit.
+    tested = is_fitted and samples.sizes.any() and samples.random_sizes.all()
+    columns = auxiliary_columns(frame, rows) if tested else {}
+    cautions = check_auxiliaries(subjects, rows, weights, coef, columns, frame.response_name)
+    return np.append(coef, samples.start(shares)), cautions

@@ -29,6 +29,7 @@ from medmodels.sampling.twophase_fit import fit_twophase
 
 _POPULATION = 20_000
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval more evenly than any others'
+_NODE = 100  # rows of the pilot
 _KEYS = ("n_srs", "n_supplement", "cutpoints")
 
 
@@ -103,6 +104,8 @@ def ods_plan(
         raise DataError(f"method={method!r} needs cohort_size= and phase2=.")
     cohort = np.inf if cohort_size is None else positive("cohort_size", cohort_size)
     critical, found = Reference().critical(alpha), sampling_family(family, link)
+    if not isinstance(designs, Mapping | list | tuple):
+        raise DataError("designs must be a list of designs, or a dict of them by name.")
     named = designs if isinstance(designs, Mapping) else dict(enumerate(designs))
     options = dict.fromkeys(["subset", "offset", "auxiliary", "cutpoints", "bandwidth"])
     options |= {"missing": "drop", "env": env, "srs": "srs", "method": method, "safeguards": False}
@@ -115,6 +118,10 @@ def ods_plan(
     if frame.phases and not frame.phases.validated.all():
         frame = frame.repeated(np.flatnonzero(frame.phases.validated))
 
+    if method in ("estimated", "ml") and len(frame.x) < _NODE:
+        raise DataError(f"To plan for method={method!r}, the pilot needs {_NODE} complete rows.")
+    # A node must hold many different rows of the pilot, not copies of a few.
+    frame = replace(frame, options={**frame.options, "bandwidth": np.clip(_NODE / len(frame.x), 0.15, 1)})
     call = Call(ods, formula, None, options)
 
     def error(study: Frame, cutpoints: Floats | None = None, whole: bool = False) -> float:
@@ -134,6 +141,8 @@ def ods_plan(
     truth = fit_ods(call, at_random(frame), found)
     if not truth.converged or np.isnan(truth.bse[term]):
         raise DataError(f"The pilot has no finite fit for {term} to take as the truth.")
+    if effect is not None and not np.ptp(frame.x[:, column]):
+        raise DataError(f"effect= is for a covariate, not for {term}.")
     value = float(truth.params[term]) if effect is None else _finite(effect)
     population = _population(frame, truth, column, value)
     unit = error(at_random(population)) * np.sqrt(len(population.x))
@@ -183,9 +192,14 @@ def _expected_study(
     n_srs, sizes = read_sizes(design["n_srs"], design["n_supplement"], law.labels)
     intervals = law.intervals(y)
     members = np.bincount(intervals, minlength=law.n_intervals)
-    left = (cohort - n_srs) * members / len(y) if members.all() else np.zeros(len(members))
+    if n_srs > cohort or (np.isinf(sizes).any() and np.isinf(cohort)):
+        raise DataError("The design takes more subjects than cohort_size, or all of an endless one.")
+    if not members.all():
+        absent = law.describe(int(members.argmin()), population.response_name)
+        raise DataError(f"Hardly anyone would have {absent}. Merge it with its neighbour.")
+    left = (cohort - n_srs) * members / len(y)
     sizes = np.where(np.isinf(sizes), left, sizes)
-    for short in np.flatnonzero((sizes > left) | np.isinf(sizes)).tolist():
+    for short in np.flatnonzero(sizes > left).tolist():
         raise DataError(
             f"A supplement of {sizes[short]:.0f} cannot be drawn from the {left[short]:.0f} "
             f"subjects who would be left with {law.describe(short, population.response_name)}. "

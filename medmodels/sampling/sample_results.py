@@ -51,6 +51,7 @@ class SampleResults(MeanResults, HasLikelihood):
     """
 
     _law: Law
+    _cautions: tuple[str, ...]
     _origin: Floats  # the constant that the working columns take from the linear predictor
     _held: Floats  # the directions in which the parameters diverge
     llf: float
@@ -191,9 +192,12 @@ class SampleResults(MeanResults, HasLikelihood):
         return facts | (self._likelihood_facts() if np.isfinite(self.llf) else {})
 
     def _notes(self) -> list[str]:
-        if not self._population or not self.converged:
+        return [*self._cautions, *self._misfit()]
+
+    def _misfit(self) -> list[str]:
+        if not (population := self._population) or not self.converged:
             return []
-        (rows, weights), response = self._population, self._response
+        (rows, weights), response = population, self._response
         y, eta, counts = response.outcome.y[rows], self._eta[rows], response.counts[rows]
         if not (misfit := find_misfit(self._law, y, eta, weights, counts)):
             return []
@@ -231,7 +235,7 @@ def sample_fields(
     fit: Maximum,
     cov: Floats,
 ) -> dict[str, Any]:
-    """The fields of `SampleResults` but `llf`, with what the user must know of the fit."""
+    """The fields of `SampleResults` that follow from the maximum, with its warnings."""
     basis, coef = coordinates.basis, fit.solution.coef
     columns = slice(law.n_own, law.n_own + basis.rank)
     transform, origin = np.zeros((len(basis.aliased), len(coef))), np.zeros(len(coef))

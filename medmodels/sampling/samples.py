@@ -15,8 +15,9 @@ from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.numerics.basis import working_matrix
 from medmodels.numerics.sandwich import meat
 from medmodels.sampling._selection import Selection
+from medmodels.sampling.checks import Choice, check_outcome
 from medmodels.sampling.maximum import Likelihood
-from medmodels.sampling.strata import read_levels
+from medmodels.sampling.strata import cross_count, read_levels
 from medmodels.sampling.subjects import Subjects
 
 
@@ -93,12 +94,8 @@ def read_samples(frame: Frame, subjects: Subjects) -> Samples:
     law, counts = subjects.law, subjects.counts
     is_random = read_flag(frame.roles.get("srs"), frame.option_name("srs"), "srs")
     levels = read_levels(frame)
-    shape = len(levels.levels), law.n_intervals
-    codes = levels.codes * shape[1] + subjects.intervals
-    random, sizes = (
-        tally(codes, counts * own, shape[0] * shape[1]).reshape(shape)
-        for own in (is_random, ~is_random)
-    )
+    random = cross_count(levels, law, subjects.intervals, counts * is_random)
+    sizes = cross_count(levels, law, subjects.intervals, counts * ~is_random)
     if law.n_intervals == 1 and sizes.any():
         raise DataError(
             f"{sizes.sum():.0f} rows are not in the random sample. Give the cutpoints of the "
@@ -106,11 +103,14 @@ def read_samples(frame: Frame, subjects: Subjects) -> Samples:
         )
     if law.is_categorical:
         _check_identified(frame, subjects, levels, random, sizes)
+    elif sizes.any():  # within an interval, a supplement is like the random sample
+        choice = Choice(levels.codes * law.n_intervals + subjects.intervals, ~is_random, counts)
+        check_outcome(choice, subjects, frame.response_name, "Who is in a supplement")
     is_free = sizes > 0
     bare = np.flatnonzero(~random.any(axis=1))
     is_free[bare, is_free[bare].argmax(axis=1)] = False
     first = law.n_own + subjects.z.shape[1]
-    places = np.where(is_free, first + is_free.cumsum().reshape(shape) - 1, -1)
+    places = np.where(is_free, first + is_free.cumsum().reshape(sizes.shape) - 1, -1)
     return Samples(levels, is_random, random, sizes, places)
 
 

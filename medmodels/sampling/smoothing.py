@@ -91,11 +91,12 @@ def maximise_smooth(
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         penalty = penalty_of(current, size)
         fit = likelihood.maximise(start, penalty)
-        start = fit.solution.coef
+        coef = fit.solution.coef
+        start = coef if fit.solution.converged else start  # from afar, a drift would go unseen
         if excess is None or not np.isfinite(fit.bread).all():
             break
         information = fit.information - np.diag(penalty)
-        state = information, information + excess(start), fit.information @ start
+        state = information, information + excess(coef), fit.information @ coef
         current, proposed = _tuned(current, *state, keep=True), _tuned(current, *state)
         changes = [abs(proposed[label].df - smooth.df) for label, smooth in current.items()]
         if max(changes) < _SETTLED or not rounds_left:
@@ -138,7 +139,7 @@ def _spectrum(weights: Floats, information: Floats, variance: Floats, score: Flo
     own = weights > 0
     partial = np.eye(len(weights))[own]
     rest = information[~own]
-    partial[:, ~own] = -np.linalg.solve(rest[:, ~own], rest[:, own]).T
+    partial[:, ~own] = -_solve(rest[:, ~own], rest[:, own]).T
     partial /= np.sqrt(weights[own])[:, None]
     h, vectors = np.linalg.eigh(partial @ information @ partial.T)
     partial = vectors.T @ partial
@@ -147,3 +148,9 @@ def _spectrum(weights: Floats, information: Floats, variance: Floats, score: Flo
     excess = np.vecdot(partial @ variance, partial) - h
     h = np.maximum(np.abs(h), floor)
     return _Spectrum(h, h + np.maximum(excess, 0), partial @ score)
+
+
+def _solve(matrix: Floats, right: Floats) -> Floats:
+    """For an information that separation may have made singular."""
+    sizes = np.sqrt(np.abs(matrix.diagonal())).clip(1e-100)[:, None]
+    return np.asarray(np.linalg.lstsq(matrix / sizes / sizes.T, right / sizes, rcond=None)[0] / sizes)

@@ -6,23 +6,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from medmodels.errors import DataError, listing
 from medmodels.formula import Factor, Frame, Matrix, Phases, as_factor, as_labels, numeric
 from medmodels.formula.factors import cross
 from medmodels.formula.slips import check_is_labels
 from medmodels.formula.values import Column
-from medmodels.numerics.arrays import Floats, Indices, Mask, tally
+from medmodels.numerics.arrays import Floats, Indices, tally
+from medmodels.numerics.ranking import rank
 from medmodels.sampling.law import Law
 
 MAX_LEVELS = 200
 _FEW = 5  # a number with no more distinct values is discrete
 _SEVERAL = 20  # and with no more than these it may be
 _LEAST_IN_CELL = 10  # validated subjects, for a cell that the design does not call for
-# A sound study must not be refused, so these bars are high. The outcome's is the lower, since it is
-# one test and forgetting the cut points is the likely slip.
-_OUTCOME_BAR, _COVARIATE_BAR = 4.5, 5.5  # standard errors
-_MANY = 15  # expected, of whom chance leaves none 3 times in ten million
+_HEAVY = 5  # a kurtosis past which a variable's ranks may predict better than it does
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,22 @@ class Background:
     columns: dict[str, Floats]
     continuous: list[str]  # the variables that those columns are made of
 
-    @property
-    def n_cells(self) -> int:
-        return len(self.cells.levels)
+    def regressors(self, seen: Indices, counts: Floats) -> Floats:
+        """The columns, kept within their range in the rows `seen`, lest a trend be extrapolated.
+
+        A variable with a long tail also gives its normal scores.
+        """
+        found = []
+        for name, column in self.columns.items():
+            values = column.clip(column[seen].min(), column[seen].max())
+            values -= np.average(values, weights=counts)
+            found.append(values)
+            is_heavy = counts.sum() * (counts @ values**4) > _HEAVY * (counts @ values**2) ** 2
+            if is_heavy and name in self.continuous:
+                ranks = rank(values)[0]
+                tied = tally(ranks, counts)
+                found.append(ndtri((tied.cumsum() - tied / 2) / tied.sum())[ranks])
+        return np.column_stack(found)
 
 
 def read_background(
@@ -46,20 +58,12 @@ def read_background(
     auxiliaries = frame.lists["auxiliary"]
     variables = {**auxiliaries, **phases.known}
     factors = {name: factor for name, v in variables.items() if (factor := _labels(v, name))}
-    few = [
-        n for n, f in factors.items() if isinstance(variables[n], Factor) or len(f.levels) <= _FEW
-    ]
+    few = [n for n in factors if isinstance(variables[n], Factor) or len(factors[n].levels) <= _FEW]
     needed = [name for name in few if name in auxiliaries or name in phases.modifiers]
     for names in dict.fromkeys(map(tuple, (factors, few, needed))):
         cells = _cross_cells({name: factors[name] for name in names}, len(counts))
-        strata, size = (
-            cells.codes * law.n_intervals + intervals,
-            (len(cells.levels), law.n_intervals),
-        )
-        members, validated = (
-            tally(strata, weights, size[0] * size[1]).reshape(size)
-            for weights in (counts, counts * phases.validated)
-        )
+        members = cross_count(cells, law, intervals, counts)
+        validated = cross_count(cells, law, intervals, counts * phases.validated)
         enough = validated.sum(axis=1) >= np.minimum(members.sum(axis=1), _LEAST_IN_CELL)
         if enough.all() and (validated >= np.minimum(members, 2)).all():
             break
@@ -73,23 +77,38 @@ def read_background(
             f"{f' (nor in {len(empty) - 1} more)' * (len(empty) > 1)}. Merge it with another."
         )
 
-    columns: dict[str, Floats] = {}
-    for block in frame.design.blocks:
-        if not phases.is_costly(*block.variables) and any(
-            node.label not in names for node in block.variables
-        ):
-            columns |= zip(frame.design.names[block.columns], frame.x.T[block.columns], strict=True)
-    for name in (*auxiliaries, *phases.known):
-        if name not in names and (name in auxiliaries or name in phases.modifiers):
+    continuous, design = [name for name in variables if name not in names], frame.design
+    varying = np.zeros(len(design.names), dtype=bool)
+    for block in design.blocks:
+        varying[block.columns] = any(node.label in continuous for node in block.variables)
+    # A penalty would keep a curve from absorbing the noise of a trend in all its columns.
+    varying &= ~(phases.columns(design) | frame.penalised)
+    columns = {design.names[j]: frame.x[:, j] for j in np.flatnonzero(varying)}
+    for name in continuous:
+        if name in auxiliaries or name in phases.modifiers:
             columns |= _columns(variables[name], name)
     if frame.offset is not None:
         columns["the offset"] = frame.offset
-    return Background(
-        cells,
-        list(names),
-        columns,
-        [n for n in variables if n not in names] + ["the offset"] * (frame.offset is not None),
-    )
+        continuous.append("the offset")
+    return Background(cells, list(names), columns, continuous)
+
+
+def cross_count(cells: Factor, law: Law, intervals: Indices, counts: Floats) -> Floats:
+    """The subjects in each cell and interval."""
+    size = len(cells.levels) * law.n_intervals
+    return tally(cells.codes * law.n_intervals + intervals, counts, size).reshape(len(cells.levels), -1)
+
+
+def auxiliary_columns(frame: Frame, rows: Indices) -> dict[str, Floats]:
+    """Each auxiliary in some rows: its levels' indicators, or else itself and its ranks."""
+    columns = {}
+    for name, value in frame.lists["auxiliary"].items():
+        if factor := _labels(value, name):
+            columns[name] = 1.0 * (factor.codes[rows, None] == np.arange(len(factor.levels)))
+        else:
+            own = [column[rows] for column in _columns(value, name).values()]
+            columns[name] = np.column_stack([*own, *(rank(column)[0] for column in own)])
+    return columns
 
 
 def read_levels(frame: Frame) -> Factor:
@@ -138,47 +157,3 @@ def _columns(value: Column, name: str) -> dict[str, Floats]:
             f"{name}[{label}]": c for label, c in zip(value.labels, value.values.T, strict=True)
         }
     return {name: numeric(value, name, "auxiliary=")}
-
-
-def check_selection(
-    columns: Mapping[str, Floats], strata: Indices, validated: Mask, counts: Floats, response: str
-) -> None:
-    """Refuse a study in which, within `strata`, who was validated depends on one of `columns`.
-
-    That shows as a difference in mean or in spread, by a score test, or as an end of the range
-    where many should have been validated and none was.
-    """
-    members = np.maximum(tally(strata, counts), 1e-300)
-
-    def centred(values: Floats) -> Floats:
-        return values - (tally(strata, counts * values) / members)[strata]
-
-    rates = (tally(strata, counts * validated) / members)[strata]
-    expected, surprise = counts * rates, counts * (validated - rates)
-    variances = np.array([expected * (1 - rates), surprise * (validated - rates)])
-
-    def matters(column: Floats, bar: float) -> bool:
-        seen, values = column[validated], centred(column)
-        if max(expected @ (column < seen.min()), expected @ (column > seen.max())) > _MANY:
-            return True
-        spread = np.sqrt(counts @ values**2 / counts.sum())
-        if not spread > 1e-9 * np.abs(column).max():
-            return False
-        values = np.clip(values / spread, -3, 3)
-        return any(
-            (surprise @ feature) ** 2 > bar**2 * (variances @ feature**2).max() + 1e-9
-            for feature in (centred(values), centred(np.abs(values)))
-        )
-
-    for name, column in columns.items():
-        if not matters(column, _OUTCOME_BAR if name == response else _COVARIATE_BAR):
-            continue
-        mend = (
-            "Give the cutpoints that were used to sample"
-            if name == response
-            else f"List the groups that were sampled in auxiliary=, as in cut({name}, breaks)"
-        )
-        raise DataError(
-            f"Who was validated depends on {name}, beyond the strata that were declared, so the "
-            f"estimates would be biased. {mend}."
-        )

@@ -30,6 +30,10 @@ class Subjects:
     offset: Floats
     counts: Floats
 
+    def take(self, rows: Indices, z: Floats) -> Subjects:
+        """Some rows, with another design."""
+        return Subjects(self.law, z, self.y[rows], self.intervals[rows], self.offset[rows], self.counts[rows])
+
     def by_interval(self, rows: Indices) -> Indices:
         """The order that sorts `rows` by their interval."""
         return group_order(self.intervals[rows], self.law.n_intervals)[0]

@@ -42,6 +42,12 @@ class Trend:
         variates, correlations, _ = np.linalg.svd(explained, full_matrices=False)
         return self.whitening @ variates[:, 0], float(correlations[0])
 
+    def needs_last(self, among: Mask, counts: Floats) -> bool:
+        """Whether the last variable's slope is two standard errors from zero, for some column."""
+        effects = (self.regressors @ self.whitening[-1])[:, None] * self.residuals[:, among]
+        variances = (self.weights**2 / counts) @ effects**2
+        return bool(((self.whitening[-1] @ self.slopes[:, among]) ** 2 > 4 * variances).any())
+
     def influence(self, coef: Floats, counts: Floats) -> Floats:
         """How each row moves ``slopes @ coef``, for each subject that it stands for."""
         leverage = self.weights / counts * np.vecdot(self.regressors, self.regressors)

@@ -13,11 +13,13 @@ from medmodels.formula import Frame, Grammar, Phases, model_frame
 from medmodels.numerics.families import Family
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call
+from medmodels.sampling.checks import check_auxiliaries
 from medmodels.sampling.cohort import build_cohort
-from medmodels.sampling.estimators import estimate
+from medmodels.sampling.estimators import Weighted, borrow, find_pilot
 from medmodels.sampling.law import read_law, sampling_family
 from medmodels.sampling.sample_results import sample_fields
 from medmodels.sampling.smoothing import Smooth
+from medmodels.sampling.strata import auxiliary_columns
 from medmodels.sampling.subjects import Coordinates, working_coordinates
 from medmodels.sampling.twophase_results import TwoPhaseResults
 
@@ -133,10 +135,26 @@ def _fit(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:
         for label, (spline, _) in frame.splines.items()
     }
 
-    fit = estimate(cohort, options["method"], smooths, options["safeguards"])
+    cautions: list[str] = []
+    if options["method"] == "weighted":
+        fit = Weighted(cohort).fit(cohort.guess(), smooths)
+    else:
+        pilot, safeguards = find_pilot(cohort, smooths), options["safeguards"] and cohort.borrows
+        if safeguards and pilot.converged:
+            rows, columns = cohort.seen, auxiliary_columns(frame, cohort.seen)
+            cautions = check_auxiliaries(
+                cohort.subjects, rows, cohort.nodes.weights, pilot.coef, columns, frame.response_name
+            )
+        fit = borrow(cohort, options["method"], pilot.coef, smooths, safeguards)
+    if phases.validated.all():
+        cautions.append(
+            "Everyone is validated, so this is the ordinary fit. If the rows are only those that "
+            "were sampled, it is biased: use ods, or give the whole cohort."
+        )
     is_exact = options["method"] == "ml" and not (smooths or cohort.has_kernel or fit.safeguards)
     return TwoPhaseResults(
         **sample_fields(call, frame, law, response, coordinates, fit.maximum, fit.cov),
+        _cautions=tuple(cautions),
         _cohort=cohort,
         _smooths=fit.smooths,
         method=options["method"],
