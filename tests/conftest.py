@@ -67,8 +67,8 @@ MODELS = {
     "coxph": Model(mm.coxph, "Surv(time, status) ~ {}"),
     "lmer": Model(mm.lmer, "y ~ {} | id"),
     "glmer": Model(mm.glmer, "ill ~ {} | id", rtol=1e-5),  # its Hessian is a difference quotient
-    "ods": Model(mm.ods, "y ~ {}", {"srs": "srs", "cutpoints": [-0.5, 1.2]}),
-    # The safeguards rest on a difference quotient, and have tests of their own.
+    # The safeguards have tests of their own: they would take copies of the study for evidence.
+    "ods": Model(mm.ods, "y ~ {}", {"srs": "srs", "cutpoints": [-0.5, 1.2], "safeguards": False}),
     "twophase": Model(
         mm.twophase, "y ~ assay + {}", {"phase2": "assay", "cutpoints": 1.2, "safeguards": False}
     ),

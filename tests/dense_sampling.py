@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, gammaln, ndtr
+from scipy.special import expit, gammaln, ndtr, ndtri
+from scipy.stats import kurtosis, rankdata
 
 
 class Answer(NamedTuple):
@@ -176,6 +177,10 @@ class Study:
             inverse = np.linalg.inv((columns[v].T * weights) @ columns[v])
             return columns, inverse, inverse @ (columns[v].T * weights) @ self.lent
 
+        known = known.clip(known[v].min(axis=0), known[v].max(axis=0))
+        is_heavy = kurtosis(known, fisher=False) > 5
+        scores = ndtri((rankdata(known[:, is_heavy], axis=0) - 0.5) / len(known))
+        known = np.hstack([known, scores])
         columns, _, slopes = regress(known)
         index, shares, count = known @ slopes[:, self.costly][:, 0], [], int(1 / bandwidth)
         for cell in dummies.T:
@@ -186,11 +191,17 @@ class Study:
         self.nodes = make_nodes(np.column_stack(shares), v, self.intervals)
         ordered, tail = np.sort(index[v]), int(0.15 * v.sum())
         inner = index.clip(ordered[tail], ordered[-tail - 1])
-        columns, inverse, slopes = regress(np.column_stack([known, inner * (2 * index - inner)]))
-        self.own, self.lent = self.own + columns @ slopes, self.lent - columns[v] @ slopes
         weights = self.weights()
-        means = (dummies[v].T * weights) @ self.lent / (weights @ dummies[v])[:, None]
-        self.trend = columns, inverse, self.lent - dummies[v] @ means
+        for regressors in (np.column_stack([known, inner * (2 * index - inner)]), known):
+            columns, inverse, slopes = regress(regressors)
+            lent = self.lent - columns[v] @ slopes
+            means = (dummies[v].T * weights) @ lent / (weights @ dummies[v])[:, None]
+            residuals = lent - dummies[v] @ means
+            error = np.linalg.norm(weights * (columns[v] @ inverse[-1]) * residuals.sum(axis=1))
+            if abs(slopes[-1].sum()) > 2 * error:
+                break
+        self.own, self.lent = self.own + columns @ slopes, lent
+        self.trend = columns, inverse, residuals
 
     def censor(self):
         """A Gaussian outcome, past the last of 60 residuals that 12 donors could explain."""

@@ -1,6 +1,6 @@
 """The simulation study of outcome-dependent designs. tools/simulate_sampling.py runs all of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ EXPOSURES = {
     # mean of a Poisson outcome or a hazard to be finite.
     "gamma": lambda z, sex, noise: (35 / 36 + (0.5 * z + 0.3 * sex + 0.85 * noise) / 6) ** 3 * 2,
 }
-TWO_PHASE = ("estimated", "ml", "weighted")
+METHODS = ("estimated", "ml", "weighted")
 CASE_COHORT = ("Prentice", "SelfPrentice", "LinYing", "I.Borgan", "II.Borgan")
 
 
@@ -33,7 +33,7 @@ class Design:
     cohort: int
     n_srs: int
     n_supplement: tuple
-    estimators: tuple = ("ods", *TWO_PHASE)
+    estimators: tuple = ("ods", *METHODS)
     intercept: float = 1.0
     cutpoints: tuple | None = None
     auxiliary: str | None = (
@@ -84,7 +84,7 @@ class Design:
 
     def fit(self, estimator, study):
         options = {"family": self.family, "cutpoints": self.cutpoints, "auxiliary": self.auxiliary}
-        if estimator in TWO_PHASE:
+        if estimator in METHODS:
             return mm.twophase(self.formula, study, phase2="x", method=estimator, **options)
         if estimator == "ods":
             return mm.ods(self.formula, study, srs="srs", **options)
@@ -136,32 +136,84 @@ def hump(x):
     return np.sin(1.5 * x) * np.exp(-0.15 * x)
 
 
+def case_cohort(exposure, intercept):
+    return Design("cox", exposure, MILD, 6000, 900, (0, np.inf), CASE_COHORT, intercept)
+
+
 ALL = {"x": 0.5, "z": 0.5, "sex": -0.5}
 MILD = {"x": 0.3, "z": 0.3, "sex": -0.3}
 BY_SEX = {"x": 0.5, "sex": -0.5}
 OTHERS = {"z": 0.5, "sex": -0.5}
-TAILS, ENDS = (75, 0, 75), (75, 0, 0, 75)
+GAUSSIAN = Design("gaussian", "skewed", ALL, 3000, 350, (75, 0, 75), cutpoints=(0.2, 2.8))
+BINARY = Design("binomial", "normal", BY_SEX, 4000, 350, (0, 150), intercept=-2)
+ORDINAL = Design("ordinal", "normal", BY_SEX, 3000, 350, (75, 0, 0, 75))
+POISSON = replace(GAUSSIAN, family="poisson", intercept=0, cutpoints=(0, 2))
+CURVED = {"effects": OTHERS, "estimators": METHODS, "curve": hump}
+WITHIN = {"exposure": "skewed", "cohort": 4000, "n_srs": 200, "auxiliary": "high"}
+
 DESIGNS = {
-    "Gaussian, normal, alone": Design("gaussian", "normal", {"x": 0.5}, 3000, 300, TAILS, cutpoints=(-0.1, 2.1)),
-    "Gaussian, skewed, cells": Design("gaussian", "skewed by sex", BY_SEX, 3000, 350, TAILS, cutpoints=(0.5, 2.6)),
-    "Gaussian, skewed, kernel": Design("gaussian", "skewed", ALL, 3000, 350, TAILS, cutpoints=(0.2, 2.8)),
-    "Gaussian, skewed, continuous auxiliary": Design("gaussian", "skewed", ALL, 3000, 350, TAILS, TWO_PHASE[:2], cutpoints=(0.2, 2.8), auxiliary="w"),
-    "Binary, normal, cells": Design("binomial", "normal", BY_SEX, 4000, 350, (0, 150), intercept=-2),
-    "Binary, skewed, discrete auxiliary": Design("binomial", "skewed", ALL, 4000, 200, (0, 75), intercept=-2.2, auxiliary="high"),
-    "Ordinal, normal, cells": Design("ordinal", "normal", BY_SEX, 3000, 350, ENDS),
-    "Ordinal, skewed, discrete auxiliary": Design("ordinal", "skewed", MILD, 4000, 200, (35, 0, 0, 35), auxiliary="high"),
-    "Poisson, normal, cells": Design("poisson", "normal", {"x": 0.3, "sex": -0.3}, 3000, 350, TAILS, intercept=0.5, cutpoints=(0, 2)),
-    "Poisson, gamma, kernel": Design("poisson", "gamma", {"x": 0.2, "z": 0.2, "sex": -0.2}, 3000, 350, TAILS, intercept=0, cutpoints=(0, 2)),
-    "Spline, Gaussian, normal": Design("gaussian", "normal", OTHERS, 3000, 350, TAILS, TWO_PHASE, cutpoints=(-0.5, 2.1), curve=hump),
-    "Spline, Gaussian, skewed": Design("gaussian", "skewed", OTHERS, 3000, 350, TAILS, TWO_PHASE, cutpoints=(0.2, 2.5), curve=hump),
-    "Spline, binary, skewed": Design("binomial", "skewed", OTHERS, 4000, 400, (0, 300), TWO_PHASE, intercept=-2, curve=hump),
-    "Cox, normal": Design("cox", "normal", MILD, 6000, 900, (0, np.inf), CASE_COHORT, intercept=-3),
-    "Cox, gamma": Design("cox", "gamma", MILD, 6000, 900, (0, np.inf), CASE_COHORT, intercept=-3.7),
-}  # fmt: skip
+    "Gaussian, normal, alone": replace(
+        GAUSSIAN, exposure="normal", effects={"x": 0.5}, n_srs=300, cutpoints=(-0.1, 2.1)
+    ),
+    "Gaussian, skewed, cells": replace(
+        GAUSSIAN, exposure="skewed by sex", effects=BY_SEX, cutpoints=(0.5, 2.6)
+    ),
+    "Gaussian, skewed, kernel": GAUSSIAN,
+    "Gaussian, skewed, continuous auxiliary": replace(
+        GAUSSIAN, estimators=METHODS[:2], auxiliary="w"
+    ),
+    "Binary, normal, cells": BINARY,
+    "Binary, skewed, discrete auxiliary": replace(
+        BINARY, effects=ALL, n_supplement=(0, 75), intercept=-2.2, **WITHIN
+    ),
+    "Ordinal, normal, cells": ORDINAL,
+    "Ordinal, skewed, discrete auxiliary": replace(
+        ORDINAL, effects=MILD, n_supplement=(35, 0, 0, 35), **WITHIN
+    ),
+    "Poisson, normal, cells": replace(
+        POISSON, exposure="normal", effects={"x": 0.3, "sex": -0.3}, intercept=0.5
+    ),
+    "Poisson, gamma, kernel": replace(
+        POISSON, exposure="gamma", effects={"x": 0.2, "z": 0.2, "sex": -0.2}
+    ),
+    "Spline, Gaussian, normal": replace(
+        GAUSSIAN, exposure="normal", cutpoints=(-0.5, 2.1), **CURVED
+    ),
+    "Spline, Gaussian, skewed": replace(GAUSSIAN, cutpoints=(0.2, 2.5), **CURVED),
+    "Spline, binary, skewed": replace(
+        BINARY, exposure="skewed", n_srs=400, n_supplement=(0, 300), **CURVED
+    ),
+    "Cox, normal": case_cohort("normal", -3),
+    "Cox, gamma": case_cohort("gamma", -3.7),
+}
 # Designs that strain the estimators, to show where their limits lie.
 HARD = {
-    "Small sample": Design("gaussian", "skewed", ALL, 800, 60, (30, 0, 30), cutpoints=(0.2, 2.8)),
-    "Large cohort": Design("gaussian", "skewed", ALL, 44_000, 800, (100, 0, 100), cutpoints=(0.2, 2.8)),
-    "Interaction with a continuous covariate": Design("gaussian", "skewed", {**ALL, "x:z": 0.3}, 3000, 350, TAILS, cutpoints=(0.1, 3.2)),
-    "Poisson, log-normal exposure": Design("poisson", "skewed", {"x": 0.25, "z": 0.25, "sex": -0.25}, 3000, 350, TAILS, intercept=0, cutpoints=(0, 2)),
-}  # fmt: skip
+    "Small sample": replace(GAUSSIAN, cohort=800, n_srs=60, n_supplement=(30, 0, 30)),
+    "Large cohort": replace(GAUSSIAN, cohort=44_000, n_srs=800, n_supplement=(100, 0, 100)),
+    "Interaction of x and z": replace(GAUSSIAN, effects={**ALL, "x:z": 0.3}, cutpoints=(0.1, 3.2)),
+    "Poisson": replace(POISSON, effects={"x": 0.25, "z": 0.25, "sex": -0.25}),
+    "Cox": case_cohort("skewed", -3.5),
+}
+# One of each family, for the other tests.
+SMALL = {
+    "gaussian": Design("gaussian", "skewed", ALL, 700, 90, (25, 0, 25), cutpoints=(0.2, 2.8)),
+    "binomial": Design("binomial", "skewed", ALL, 700, 90, (0, 50), intercept=-1.5),
+    "poisson": Design(
+        "poisson",
+        "gamma",
+        {"x": 0.3, "z": 0.2, "sex": -0.3},
+        700,
+        90,
+        (20, 0, 30),
+        intercept=0,
+        cutpoints=(0, 3),
+    ),
+    "ordinal": Design("ordinal", "skewed", ALL, 700, 110, (25, 0, 0, 25)),
+}
+
+
+def draw(family, seed=1, **changes):
+    """The complete cohort, the study, and the options that describe its design."""
+    design = replace(SMALL[family], **changes)
+    options = {"family": family, "cutpoints": design.cutpoints}
+    return *design.draw(np.random.default_rng(seed)), options

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_close, assert_same_fit
-from sampling_study import ALL, BY_SEX, DESIGNS, Design, hump, summarise
+from sampling_study import BY_SEX, DESIGNS, METHODS, SMALL, draw, hump, summarise
 
 import medmodels as mm
 from medmodels.sampling._masses import ProfiledMixture
@@ -18,22 +18,8 @@ from medmodels.sampling.censoring import Outcomes
 from medmodels.sampling.law import Law, sampling_family
 from medmodels.sampling.subjects import Subjects
 
-SMALL = {
-    "gaussian": Design("gaussian", "skewed", ALL, 700, 90, (25, 0, 25), cutpoints=(0.2, 2.8)),
-    "binomial": Design("binomial", "skewed", ALL, 700, 90, (0, 50), intercept=-1.5),
-    "poisson": Design("poisson", "gamma", {"x": 0.3, "z": 0.2, "sex": -0.3}, 700, 90, (20, 0, 30), intercept=0, cutpoints=(0, 3)),
-    "ordinal": Design("ordinal", "skewed", ALL, 700, 110, (25, 0, 0, 25)),
-}  # fmt: skip
-METHODS = ("estimated", "ml", "weighted")
 every_family = pytest.mark.parametrize("family", SMALL)
 every_method = pytest.mark.parametrize("method", METHODS)
-
-
-def draw(family, seed=1, **changes):
-    """The complete cohort, the study, and the options that describe its design."""
-    design = replace(SMALL[family], **changes)
-    options = {"family": family, "cutpoints": design.cutpoints}
-    return *design.draw(np.random.default_rng(seed)), options
 
 
 def arrays(family, study, columns):
@@ -47,7 +33,8 @@ def assert_equals_dense(fit, want, rtol=1e-6):
     """To the `rtol` that the dense version's difference quotients allow."""
     p = len(fit.params)
     assert_close(fit.params, want.theta[:p], rtol, "params")
-    assert_close(fit.cov_params(), want.cov[:p, :p], 10 * rtol, "covariance")
+    units = np.outer(fit.bse, fit.bse)
+    np.testing.assert_allclose(fit.cov_params() / units, want.cov[:p, :p] / units, atol=10 * rtol)
     if fit.family.name == "gaussian":
         assert fit.scale == pytest.approx(np.exp(2 * want.theta[p]), rel=rtol)
     if fit.family.name == "ordinal":
@@ -193,7 +180,17 @@ def test_derivatives(family, link, kernel):
     assert_close(objective.information, -slopes[1:], 1e-4)
 
 
-@pytest.mark.parametrize(("family", "slope", "outlier"), [("gaussian", 0.01, 0), ("gaussian", 6, 0), ("gaussian", 1, 25), ("poisson", 1.5, 0), ("binomial", 8, 0), ("ordinal", 4, 0)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("family", "slope", "outlier"),
+    [
+        ("gaussian", 0.01, 0),
+        ("gaussian", 6, 0),
+        ("gaussian", 1, 25),
+        ("poisson", 1.5, 0),
+        ("binomial", 8, 0),
+        ("ordinal", 4, 0),
+    ],
+)
 def test_the_grid_loses_no_accuracy(family, slope, outlier):
     rng = np.random.default_rng(5)
     cohort = replace(
@@ -458,72 +455,32 @@ def test_several_costly_columns():
     assert "only some of them" in str(fit.summary())
 
 
-@pytest.mark.parametrize(
-    ("family", "changes", "options", "message"),
-    [
-        ("gaussian", {}, {"cutpoints": [0.2, 99]}, "cut point 99.0 lies outside the data"),
-        ("gaussian", {}, {"cutpoints": [2.8, 0.2]}, "must rise"),
-        ("gaussian", {}, {"cutpoints": "tails"}, "must be numbers"),
-        ("gaussian", {}, {"family": "gamma"}, "family must be one of"),
-        ("gaussian", {}, {"link": "log"}, "takes the link 'identity'"),
-        ("gaussian", {}, {"family": "ordinal", "cutpoints": None}, "past the limit of 50"),
-        ("binomial", {}, {"cutpoints": [0.5]}, "takes no cutpoints"),
-        ("poisson", {"y": lambda d: d["y"] / 2}, {}, "not a whole number"),
-        ("gaussian", {"y": lambda d: 2 * d["z"]}, {"cutpoints": [0]}, "exactly|beyond the strata"),
-    ],
-)  # fmt: skip
-def test_shared_refusals(family, changes, options, message):
-    _, study, design = draw(family)
-    study = study.assign(**changes)
-    for fitter, own in [(mm.ods, {"srs": "srs"}), (mm.twophase, {"phase2": "x"})]:
-        with pytest.raises(mm.DataError, match=message):
-            fitter("y ~ x + z", study, **own, **design | options)
-        with pytest.raises(mm.FormulaError, match="trailing bar"):
-            fitter("y ~ x | sex", study, **own, **design)
+@pytest.mark.parametrize("method", METHODS[:2])
+def test_the_trend_is_not_extrapolated(method):
+    _, study, options = draw("binomial")
+    options |= {"phase2": "x", "method": method}
+    fit = mm.twophase("y ~ x + z + sex", study, auxiliary="w", **options)
+    curved = fit.update(". ~ x + pspline(z) + sex")
+    assert abs(curved.params["x"] - fit.params["x"]) < 0.1 * fit.bse["x"]
+    is_other = study.index == study.index[~study["sampled"]][0]
+    wild, highest = (
+        fit.update(data=study.assign(w=study["w"].mask(is_other, value)))
+        for value in (999, study["w"][study["sampled"]].max())
+    )
+    assert_same_fit(wild, highest)
 
 
-@pytest.mark.parametrize(
-    ("formula", "changes", "options", "message"),
-    [
-        ("y ~ x", {"srs": False}, {}, "does not identify the intercept"),
-        ("y ~ x", {"srs": lambda d: d["srs"] & (d["y"] == 0)}, {}, "random sample has y = 1, so.*intercept"),
-        ("y ~ x + sex", {"srs": lambda d: d["srs"] & (d["sex"] == 0)}, {"auxiliary": "sex"}, "Where sex = 1.*own intercept"),
-        ("y ~ x", {"srs": lambda d: d["srs"].map({True: "srs", False: "extra"})}, {}, "srs == 'srs'|srs == 'extra'"),
-        ("y ~ x", {}, {"auxiliary": "w"}, "'w' has 140 levels"),
-        ("z ~ x", {}, {"family": "gaussian"}, "50 rows are not in the random sample.*cutpoints"),
-    ],
-)  # fmt: skip
-def test_designs_that_ods_refuses(formula, changes, options, message):
-    _, study, design = draw("binomial")
-    with pytest.raises(mm.DataError, match=message):
-        mm.ods(formula, study.assign(**changes), srs="srs", **design | options)
-
-
-def without(condition):
-    return {"x": lambda d: d["x"].mask(d.eval(condition))}
+def test_a_node_has_ten_donors_whatever_the_bandwidth():
+    _, study, options = draw("binomial")
+    fit = mm.twophase("y ~ x + z", study, phase2="x", bandwidth=1e-3, **options)
+    assert "14 nodes" in str(fit.summary())
 
 
 @every_method
-@pytest.mark.parametrize(
-    ("formula", "changes", "options", "message"),
-    [
-        ("y ~ x", without("0.2 < y <= 2.8"), {}, r"Nobody is validated.* y in \(0.2, 2.8\]"),
-        ("y ~ x", without("high and y > 2.8"), {"auxiliary": "high"}, r"\(2.8, Inf\) and high = True"),
-        ("y ~ x + sex", without("sex == 1"), {}, "Nobody is validated who is like rows.*'sex'"),
-        ("y ~ x", without("y == y"), {}, "every row lacks one of 'x'"),
-        ("y ~ x + z", {"z": lambda d: d["z"].where(d["sampled"])}, {}, "z is missing in 1690.*add it to phase2"),
-        ("y ~ x + z", without("z > 0"), {}, r"depends on z.*cut\(z, breaks\)"),
-        ("y ~ x + z", {}, {"cutpoints": None}, "depends on y.*cutpoints"),
-        ("y ~ x", {}, {"phase2": "X"}, "no column 'X'"),
-        ("y ~ x", {}, {"phase2": ["x", "y"]}, "y must be known for everyone"),
-        ("y ~ x", {}, {"phase2": 3}, "name of a column"),
-        ("y ~ x", {}, {"auxiliary": "x"}, "cannot have another role"),
-        ("y ~ x", {}, {"bandwidth": 5}, "1 at most"),
-    ],
-)  # fmt: skip
-def test_designs_that_twophase_refuses(method, formula, changes, options, message):
-    _, study, design = draw("gaussian", cohort=2000, n_srs=150, n_supplement=(80, 0, 80))
-    with pytest.raises(ValueError, match=message):
-        mm.twophase(
-            formula, study.assign(**changes), method=method, **{"phase2": "x"} | design | options
-        )
+def test_separation_beside_a_spline(method):
+    _, study, options = draw("binomial")
+    study["rare"] = (study["y"] == 0) & (study.index % 3 == 0)
+    with pytest.warns(mm.SeparationWarning, match="rare"):
+        fit = mm.twophase("y ~ pspline(x) + rare", study, phase2="x", method=method, **options)
+    assert fit.params.iloc[-1] == -np.inf
+    assert np.isfinite(fit.curve()).all(axis=None)

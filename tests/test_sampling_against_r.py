@@ -40,11 +40,19 @@ def test_stored_case(case):
 @pytest.mark.parametrize(
     ("method", "params", "bse"),
     [  # by direct maximisation; for "ml" and "weighted" the estimates are osDesign's too
-        ("estimated", [-2.78033, 1.68069, 0.80075, 0.91632, 1.32894], [0.10347, 0.129, 0.13515, 0.13491, 0.15287]),
-        ("ml", [-2.77927, 1.74156, 0.80138, 0.90408, 1.3141], [0.10259, 0.12218, 0.13369, 0.13392, 0.15234]),
+        (
+            "estimated",
+            [-2.78033, 1.68069, 0.80075, 0.91632, 1.32894],
+            [0.10347, 0.129, 0.13515, 0.13491, 0.15287],
+        ),
+        (
+            "ml",
+            [-2.77927, 1.74156, 0.80138, 0.90408, 1.3141],
+            [0.10259, 0.12218, 0.13369, 0.13392, 0.15234],
+        ),
         ("weighted", [-2.777918, 1.638941, 0.794529, 0.920936, 1.338096], None),
     ],
-)  # fmt: skip
+)
 def test_wilms_tumour(method, params, bse):
     wilms = mm.datasets.load("nwtco")
     chosen = (wilms["rel"] == 1) | (wilms["instit"] == 2) | wilms["in.subcohort"]

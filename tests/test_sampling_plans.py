@@ -74,13 +74,24 @@ def test_a_random_sample_has_the_textbook_error_and_power(cohort):
 @pytest.mark.parametrize(
     ("design", "method"),
     [
-        (Design("gaussian", "normal", BY_SEX, 2000, 200, (60, 0, 60), cutpoints=(-0.3, 1.9)), "ods"),
-        (Design("gaussian", "normal", BY_SEX, 2000, 200, (60, 0, 60), cutpoints=(-0.3, 1.9)), "weighted"),
+        (
+            Design("gaussian", "normal", BY_SEX, 2000, 200, (60, 0, 60), cutpoints=(-0.3, 1.9)),
+            "ods",
+        ),
+        (
+            Design("gaussian", "normal", BY_SEX, 2000, 200, (60, 0, 60), cutpoints=(-0.3, 1.9)),
+            "weighted",
+        ),
         (Design("binomial", "normal", BY_SEX, 2000, 200, (0, 100), intercept=-2), "ml"),
-        (Design("poisson", "normal", BY_SEX, 2000, 200, (40, 0, 60), intercept=0.5, cutpoints=(0, 3)), "ods"),
+        (
+            Design(
+                "poisson", "normal", BY_SEX, 2000, 200, (40, 0, 60), intercept=0.5, cutpoints=(0, 3)
+            ),
+            "ods",
+        ),
         (Design("ordinal", "normal", BY_SEX, 2000, 200, (60, 0, 0, 60)), "estimated"),
     ],
-)  # fmt: skip
+)
 def test_the_plan_foresees_the_studies(design, method):
     """Within 5%: the plan is for large samples, and 25 studies' mean error is itself uncertain."""
     rng = np.random.default_rng(2)
@@ -101,6 +112,9 @@ def test_the_plan_foresees_the_studies(design, method):
         ({"cohort_size": 200}, "A supplement of 30 cannot be drawn"),
         ({"designs": [{"n_srs": 100}]}, "must be a dict of"),
         ({"designs": [TAILS | {"cutpoints": [0, 99]}]}, "outside the data"),
+        ({"designs": None}, "must be a list"),
+        ({"term": "Intercept", "effect": 1}, "is for a covariate"),
+        ({"cohort_size": 50}, "more subjects than cohort_size"),
         ({"effect": "large"}, "effect must be a number"),
     ],
 )

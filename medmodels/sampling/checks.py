@@ -1,7 +1,7 @@
 """Whether a sample was drawn as declared, and whether its auxiliaries are only that.
 
-A sound study must not be refused, so the bars are high. Each test's variance is no less than the sum
-of its squared terms, which keeps a few rows from deciding it.
+A sound study must not be refused, so the bars are high. Each test's variance is no less than the
+sum of its squared terms, which keeps a few rows from deciding it.
 """
 
 from __future__ import annotations
@@ -118,8 +118,8 @@ def check_auxiliaries(
         return []
     advice = (
         f"predicts {response} beyond the model's covariates (z = {worst:.1f}), which an auxiliary "
-        "must not do: it biases the estimates. Put it in the formula, or leave it out if the sampling "
-        "did not depend on it. Intervals of the outcome go in cutpoints=. twophase's "
+        "must not do: it biases the estimates. Put it in the formula, or leave it out if the "
+        "sampling did not depend on it. Intervals of the outcome go in cutpoints=. twophase's "
         "method='weighted' allows any auxiliary."
     )
     if worst > _BAR:

@@ -75,7 +75,9 @@ def build_cohort(
     if has_kernel := trend.slopes.size > 0:
         direction, correlation = trend.direction(~frame.penalised[costly])
         index, fraction = known @ direction, nodes.counts.sum() / counts.sum()
-        widths = bandwidth or default_bandwidth(tally(cells[seen], nodes.counts), fraction, correlation)
+        widths = bandwidth or default_bandwidth(
+            tally(cells[seen], nodes.counts), fraction, correlation
+        )
         places, n_nodes = kernel_places(index, cells, validated, counts, widths)
         nodes = gather_nodes(places, intervals, law.n_intervals, validated, counts)
         known = np.column_stack([known, bend(index, seen, counts)])
@@ -87,7 +89,9 @@ def build_cohort(
 
     transform, centre = coordinates.transform, values.mean(axis=0)
     regressors, to_working = known @ trend.whitening, transform[costly]
-    predicted = frame.x[:, ~costly] @ transform[~costly] + (centre @ to_working - coordinates.origin)
+    predicted = frame.x[:, ~costly] @ transform[~costly] + (
+        centre @ to_working - coordinates.origin
+    )
     if has_kernel:
         predicted += regressors @ (trend.slopes @ to_working)
     detrended = (values - centre - regressors[seen] @ trend.slopes) @ to_working
@@ -109,7 +113,9 @@ def build_cohort(
     if not background.columns:
         borrowers, borrowed = _merged(borrowers, borrowed, outcome.y)
     trend = replace(trend, residuals=trend.residuals @ to_working)
-    return Cohort(subjects, seen, nodes, lent, trend, has_kernel, borrows, borrowers, borrowed, facts)
+    return Cohort(
+        subjects, seen, nodes, lent, trend, has_kernel, borrows, borrowers, borrowed, facts
+    )
 
 
 def _merged(members: Members, weights: Floats, y: Floats) -> tuple[Members, Floats]:

@@ -57,9 +57,9 @@ def ods_sample(
     Returns
     -------
     DataFrame
-        The whole cohort in pandas, with two more columns. ``sampled`` marks the rows drawn. ``srs`` is true
-        for the random sample, false for the supplements and missing elsewhere, so the frame suits
-        both `ods` and `twophase`.
+        The whole cohort in pandas, with two more columns. ``sampled`` marks the rows drawn. ``srs``
+        is true for the random sample, false for the supplements and missing elsewhere, so the frame
+        suits both `ods` and `twophase`.
 
     Examples
     --------
@@ -74,7 +74,9 @@ def ods_sample(
         raise DataError("outcome must be the name of a column, or an expression.")
     text = f"`{outcome}`" if outcome in Table(cohort) else outcome
     frame = model_frame(_GRAMMAR, f"{text} ~ 1", cohort, options | {"auxiliary": auxiliary})
-    study = pd.DataFrame(cohort if isinstance(cohort, pd.DataFrame | Mapping) else cohort.to_pandas())
+    study = pd.DataFrame(
+        cohort if isinstance(cohort, pd.DataFrame | Mapping) else cohort.to_pandas()
+    )
     hidden = [phase2] if isinstance(phase2, str) else list(phase2 or ())
     if unknown := [name for name in hidden if name not in study]:
         raise DataError(f"The cohort has no column {listing(unknown)}, which phase2 names.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import checked_options
+from medmodels.errors import checked_options, flag
 from medmodels.formula import Frame, Grammar, model_frame
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family
@@ -34,6 +34,7 @@ def ods(
     auxiliary: Any = None,
     family: Any = "gaussian",
     link: str | None = None,
+    safeguards: bool = True,
     subset: Any = None,
     offset: Any = None,
     freq_weights: Any = None,
@@ -62,6 +63,9 @@ def ods(
         covariates, they must say nothing more of the outcome.
     family, link
         As in `twophase`.
+    safeguards : bool
+        Refuse supplements that plainly do not match the cut points, and an auxiliary that plainly
+        belongs in the model. It changes no estimate.
     subset, offset, freq_weights, missing, env
         As in `lm`.
 
@@ -82,6 +86,7 @@ def ods(
     [-2.249, 1.68]
     """
     call = Call.of(ods, locals())
+    flag("safeguards", safeguards)
     found = sampling_family(family, link)
     grammar = Grammar(
         "ods", frozenset(["offset"]), ("srs",), ("auxiliary",), baseline=found.name == "ordinal"
@@ -125,7 +130,7 @@ def _start(frame: Frame, subjects: Subjects, samples: Samples) -> tuple[Floats, 
         solution = weighted.maximise(coef).solution
         coef, is_fitted = (solution.coef, True) if solution.converged else (coef, False)
     # Without a random sample the weights are arbitrary, and so is that fit.
-    tested = is_fitted and samples.sizes.any() and samples.random_sizes.all()
-    columns = auxiliary_columns(frame, rows) if tested else {}
+    is_testable = is_fitted and samples.sizes.any() and samples.random_sizes.all()
+    columns = auxiliary_columns(frame, rows) if is_testable and frame.options["safeguards"] else {}
     cautions = check_auxiliaries(subjects, rows, weights, coef, columns, frame.response_name)
     return np.append(coef, samples.start(shares)), cautions

@@ -121,7 +121,9 @@ def ods_plan(
     if method in ("estimated", "ml") and len(frame.x) < _NODE:
         raise DataError(f"To plan for method={method!r}, the pilot needs {_NODE} complete rows.")
     # A node must hold many different rows of the pilot, not copies of a few.
-    frame = replace(frame, options={**frame.options, "bandwidth": np.clip(_NODE / len(frame.x), 0.15, 1)})
+    frame = replace(
+        frame, options={**frame.options, "bandwidth": np.clip(_NODE / len(frame.x), 0.15, 1)}
+    )
     call = Call(ods, formula, None, options)
 
     def error(study: Frame, cutpoints: Floats | None = None, whole: bool = False) -> float:
@@ -132,7 +134,7 @@ def ods_plan(
             if whole
             else fit_ods(own, study, found).cov_naive
         )
-        return float(cov.to_numpy()[column, column]) ** 0.5
+        return float(np.sqrt(cov.to_numpy()[column, column]))
 
     def at_random(study: Frame) -> Frame:
         return replace(study, roles={"srs": logical(np.ones(len(study.x), dtype=bool))})
@@ -193,7 +195,9 @@ def _expected_study(
     intervals = law.intervals(y)
     members = np.bincount(intervals, minlength=law.n_intervals)
     if n_srs > cohort or (np.isinf(sizes).any() and np.isinf(cohort)):
-        raise DataError("The design takes more subjects than cohort_size, or all of an endless one.")
+        raise DataError(
+            "The design takes more subjects than cohort_size, or all of an endless one."
+        )
     if not members.all():
         absent = law.describe(int(members.argmin()), population.response_name)
         raise DataError(f"Hardly anyone would have {absent}. Merge it with its neighbour.")

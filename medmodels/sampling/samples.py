@@ -103,7 +103,8 @@ def read_samples(frame: Frame, subjects: Subjects) -> Samples:
         )
     if law.is_categorical:
         _check_identified(frame, subjects, levels, random, sizes)
-    elif sizes.any():  # within an interval, a supplement is like the random sample
+    elif sizes.any() and frame.options["safeguards"]:
+        # Within an interval, a supplement should be like the random sample.
         choice = Choice(levels.codes * law.n_intervals + subjects.intervals, ~is_random, counts)
         check_outcome(choice, subjects, frame.response_name, "Who is in a supplement")
     is_free = sizes > 0

@@ -153,4 +153,6 @@ def _spectrum(weights: Floats, information: Floats, variance: Floats, score: Flo
 def _solve(matrix: Floats, right: Floats) -> Floats:
     """For an information that separation may have made singular."""
     sizes = np.sqrt(np.abs(matrix.diagonal())).clip(1e-100)[:, None]
-    return np.asarray(np.linalg.lstsq(matrix / sizes / sizes.T, right / sizes, rcond=None)[0] / sizes)
+    return np.asarray(
+        np.linalg.lstsq(matrix / sizes / sizes.T, right / sizes, rcond=None)[0] / sizes
+    )

@@ -96,7 +96,9 @@ def read_background(
 def cross_count(cells: Factor, law: Law, intervals: Indices, counts: Floats) -> Floats:
     """The subjects in each cell and interval."""
     size = len(cells.levels) * law.n_intervals
-    return tally(cells.codes * law.n_intervals + intervals, counts, size).reshape(len(cells.levels), -1)
+    return tally(cells.codes * law.n_intervals + intervals, counts, size).reshape(
+        len(cells.levels), -1
+    )
 
 
 def auxiliary_columns(frame: Frame, rows: Indices) -> dict[str, Floats]:

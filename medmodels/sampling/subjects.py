@@ -32,7 +32,9 @@ class Subjects:
 
     def take(self, rows: Indices, z: Floats) -> Subjects:
         """Some rows, with another design."""
-        return Subjects(self.law, z, self.y[rows], self.intervals[rows], self.offset[rows], self.counts[rows])
+        return Subjects(
+            self.law, z, self.y[rows], self.intervals[rows], self.offset[rows], self.counts[rows]
+        )
 
     def by_interval(self, rows: Indices) -> Indices:
         """The order that sorts `rows` by their interval."""

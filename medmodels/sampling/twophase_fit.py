@@ -143,7 +143,12 @@ def _fit(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:
         if safeguards and pilot.converged:
             rows, columns = cohort.seen, auxiliary_columns(frame, cohort.seen)
             cautions = check_auxiliaries(
-                cohort.subjects, rows, cohort.nodes.weights, pilot.coef, columns, frame.response_name
+                cohort.subjects,
+                rows,
+                cohort.nodes.weights,
+                pilot.coef,
+                columns,
+                frame.response_name,
             )
         fit = borrow(cohort, options["method"], pilot.coef, smooths, safeguards)
     if phases.validated.all():
