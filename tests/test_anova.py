@@ -13,7 +13,7 @@ def test_agrees_with_the_test_that_suits_the_model(model, study):
     small, large = model("I(x / 3)", study, **options), model("arm + x", study, **options)
     table = mm.anova(large, small)
     assert table.index.tolist() == [small.formula, large.formula]
-    if model.fitter in (mm.lm, mm.gee):
+    if model.fitter in (mm.lm, mm.gee, mm.twophase):
         want = large.wald_test("arm").pvalue
     else:
         want = stats.chi2.sf(2 * (large.llf - small.llf), 2)

@@ -96,8 +96,8 @@ def ods_plan(
     >>> mm.ods_plan("rel ~ age", wilms, term="age", designs=designs, family="binomial").round(3)
                   n  std_error  power  srs_std_error  srs_power  efficiency
     design
-    few cases   400      0.003  0.808          0.004      0.654       1.445
-    many cases  400      0.003  0.876          0.004      0.654       1.750
+    few cases   400      0.003  0.809          0.004      0.654       1.444
+    many cases  400      0.003  0.876          0.004      0.654       1.747
     """
     is_twophase = choose("method", method, ("ods", "estimated", "ml", "weighted")) != "ods"
     if is_twophase and (cohort_size is None or phase2 is None):

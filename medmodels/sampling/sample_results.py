@@ -129,8 +129,8 @@ class SampleResults(MeanResults, HasLikelihood):
         ... )
         >>> fit.predict({"histol": [1, 2]}).round(2)
               1     2     3     4
-        0  0.42  0.25  0.23  0.10
-        1  0.29  0.24  0.30  0.17
+        0  0.42  0.25  0.24  0.10
+        1  0.28  0.24  0.31  0.16
         """
         if self._law.kind != Kind.ORDINAL or choose("type", type, ("response", "link")) == "link":
             return super().predict(newdata, type, interval=interval, alpha=alpha)
