@@ -38,12 +38,14 @@ if TYPE_CHECKING:
         ods_sample,
         twophase,
     )
+    from medmodels.statespace import Backtest, LocalTrendResults, local_trend
     from medmodels.survival import CaseCohortResults, CoxResults, cch, coxph
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AliasWarning",
+    "Backtest",
     "CaseCohortResults",
     "ConvergenceWarning",
     "CoxResults",
@@ -55,6 +57,7 @@ __all__ = [
     "GLMResults",
     "LMMResults",
     "LMResults",
+    "LocalTrendResults",
     "ModelWarning",
     "ODSResults",
     "Results",
@@ -70,6 +73,7 @@ __all__ = [
     "glmer",
     "lm",
     "lmer",
+    "local_trend",
     "model_matrix",
     "negative_binomial",
     "ods",
@@ -96,6 +100,7 @@ _HOMES = {
         "ods_sample",
         "twophase",
     ],
+    "statespace": ["Backtest", "LocalTrendResults", "local_trend"],
     "survival": ["CaseCohortResults", "CoxResults", "cch", "coxph"],
 }
 

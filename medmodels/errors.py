@@ -8,7 +8,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -87,6 +87,14 @@ def positive(what: str, value: object) -> float:
     ):
         return float(value)
     raise DataError(f"{what} must be a positive number, not {value!r}.")
+
+
+def whole(what: str, value: object, least: int, most: float = math.inf) -> int:
+    """Return `value` if it is a whole number in the range."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    limits = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
+    raise DataError(f"{what} must be a whole number, {limits}, not {value!r}.")
 
 
 def flag(what: str, value: object) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ class NewRows:
     response: Column | None
     random: list[Floats]  # the columns of each random term
     groups: list[Factor]  # and its labels
+    roles: Mapping[str, Column] = field(default_factory=dict)
+    subject: Factor | None = None
 
     def spread(self, values: Floats) -> Floats:
         """Values for the complete rows, with NaN in the others."""
@@ -53,6 +56,7 @@ def new_rows(
     with_strata: bool = True,
     with_random: bool = False,
     with_groups: bool = False,
+    with_roles: bool = False,
 ) -> NewRows:
     """The rows of `data`, or the fit's own if it is None. Only the parts asked for are needed."""
     if data is None:
@@ -61,11 +65,13 @@ def new_rows(
         return NewRows(
             frame.rows.labels, None, frame.x, frame.offset, strata, frame.response, random, groups
         )
-    if not isinstance(frame.options["offset"], str | None):
-        raise DataError(
-            "The offset was given as a vector, so it is unknown for new rows. Refit with the "
-            "offset as a column name or an expression."
-        )
+    wanted = frame.roles if with_roles else {}
+    for name in ("offset", *wanted):
+        if not isinstance(frame.options[name], str | None):
+            raise DataError(
+                f"The {name} was given as a vector, so it is unknown for new rows. Refit with the "
+                f"{name} as a column name or an expression."
+            )
     table = Table(data)
     mask = RowMask(Scope(table, frame.options["env"], frame.memory))
     designs = [frame.design, *(term.design for term in frame.random if with_random)]
@@ -74,6 +80,9 @@ def new_rows(
     variables = {node: mask.read(node) for node in dict.fromkeys(nodes)}
     mask.scope.memory = replace(frame.memory, admits_new_levels=True)
     groups = [read_groups(mask, *term.nodes) for term in frame.random if with_groups]
+    named = [*(node.args[0] for node in frame.terms.special("cluster")), frame.formula.subject]
+    subject = read_groups(mask, named[0]) if with_roles and named[0] else None
+    roles = {name: mask.read_option(frame.options[name], name) for name in wanted}
     mask.scope.memory = frame.memory
     offset = read_offset(mask, frame.terms, frame.options["offset"])
     response = (
@@ -95,4 +104,5 @@ def new_rows(
         assert found
         strata = found.factor.conformed(frame.strata.factor.labels, found.name).codes
     groups = [used(labels) for labels in groups]
-    return NewRows(table.index, positions, x, used(offset), strata, used(response), random, groups)
+    parts = used(offset), strata, used(response), random, groups
+    return NewRows(table.index, positions, x, *parts, {k: used(v) for k, v in roles.items()}, used(subject))

@@ -42,7 +42,7 @@ class Summary:
         """The summary as plain text."""
         first, *widths = (max(map(len, column)) for column in zip(*self.table, strict=True))
         pattern = f"{{:<{first}}}" + "".join(f"  {{:>{width}}}" for width in widths)
-        table = [pattern.format(*row).rstrip() for row in self.table]
+        table = [pattern.format(*row).rstrip() for row in self.table if self.table[1:]]
         notes = [textwrap.fill(note, _WIDTH, subsequent_indent="  ") for note in self.notes]
         parts = [[self.title], _aligned(self.setup), table, _aligned(self.statistics), notes]
         return "\n\n".join("\n".join(lines) for lines in parts if lines)

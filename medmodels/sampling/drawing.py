@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError, checked_options, listing
+from medmodels.errors import DataError, checked_options, listing, whole
 from medmodels.formula import Factor, Grammar, model_frame, numeric
 from medmodels.formula.table import Table
 from medmodels.numerics._rows import group_order
@@ -114,8 +113,6 @@ def ods_sample(
 
 def read_sizes(n_srs: Any, n_supplement: Any, labels: Sequence[str]) -> tuple[int, Floats]:
     """The sizes of the random sample, and of the supplement for each of `labels`."""
-    if isinstance(n_srs, bool) or not isinstance(n_srs, Integral) or int(n_srs) < 0:
-        raise DataError(f"n_srs must be a whole number, 0 or more, not {n_srs!r}.")
     sizes = np.asarray(n_supplement)
     if sizes.shape != (len(labels),) or sizes.dtype.kind not in "iuf":
         raise DataError(
@@ -123,7 +120,7 @@ def read_sizes(n_srs: Any, n_supplement: Any, labels: Sequence[str]) -> tuple[in
         )
     if not ((sizes >= 0) & (sizes == np.floor(sizes))).all():
         raise DataError(f"n_supplement must be whole numbers, 0 or more, not {n_supplement!r}.")
-    return int(n_srs), sizes.astype(np.float64)
+    return whole("n_srs", n_srs, 0), sizes.astype(np.float64)
 
 
 def _draw(groups: Indices, sizes: Floats, names: list[str], rng: np.random.Generator) -> Mask:
