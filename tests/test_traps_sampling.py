@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sampling_study import METHODS, draw
+from sampling_study import BY_SEX, METHODS, draw
 
 import medmodels as mm
 
@@ -149,3 +149,22 @@ def test_only_the_validated_rows():
         mm.twophase("y ~ x", study, phase2="x", subset="x > 0.5", **options)
     fit = mm.twophase("y ~ x", study.dropna(), phase2="x", **options)
     assert "Everyone is validated" in str(fit.summary())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sound_studies_are_neither_refused_nor_doubted(seed):
+    cohort = draw("binomial", seed, cohort=12_000, intercept=-4)[0]
+    cohort["site"] = np.arange(12_000) % 12
+    design = {"n_srs": 60, "n_supplement": [0, np.inf], "auxiliary": "site", "phase2": "x"}
+    study = mm.ods_sample(cohort, "y", **design, seed=seed)
+    options = {"auxiliary": "factor(site)", "family": "binomial"}
+    fits = [
+        mm.ods("y ~ x + z + sex", study, srs="srs", **options),
+        mm.twophase("y ~ x + z + sex", study, phase2="x", **options),
+    ]
+    _, study, options = draw(
+        "gaussian", seed, cohort=3000, n_srs=0, n_supplement=(200, 0, 200), effects=BY_SEX
+    )
+    fits.append(mm.ods("y ~ x + sex", study, srs="srs", **options))
+    fits.append(mm.twophase("y ~ x + sex", study, phase2="x", method="ml"))
+    assert [fit.summary().notes for fit in fits] == [[]] * 4

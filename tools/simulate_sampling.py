@@ -76,7 +76,7 @@ def main():
     )
     with ProcessPoolExecutor() as pool:
         coefficients, bands, is_met = report(main_designs, options.replicates, pool)
-        hard = report(hard_designs, options.replicates, pool)[0]
+        hard = report(hard_designs, options.replicates // 2, pool)[0]
     print(coefficients, bands, hard, sep="\n\n")
     if options.write:
         page = PAGE.read_text(encoding="utf-8")

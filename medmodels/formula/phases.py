@@ -91,8 +91,9 @@ def check_phases(phases: Phases, mask: RowMask, response: Column) -> None:
         raise DataError(f"Nobody is validated: every row lacks one of {listing(phases.names)}.")
     if mask.selected is not None and not others.any() and not phases.validated.all():
         raise DataError(
-            "subset leaves only validated rows, whose ordinary fit is biased by the sampling. It "
-            f"must not rest on {listing(phases.names)}, or on who was sampled."
+            "subset leaves only validated rows, whose ordinary fit is biased if they were sampled "
+            f"on the outcome. It must not rest on {listing(phases.names)}, or on who was sampled. "
+            "For a group in which everyone was to be validated, use glm."
         )
     for name, gaps in mask.missing.items():
         if others.sum() > 10 and gaps[others].mean() > 0.5 > gaps[rows].mean():

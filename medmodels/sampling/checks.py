@@ -6,20 +6,22 @@ sum of its squared terms, which keeps a few rows from deciding it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from medmodels.errors import DataError
 from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.numerics.ranking import rank
+from medmodels.sampling.maximum import efficient_scores
 from medmodels.sampling.strata import MAX_LEVELS
 from medmodels.sampling.subjects import Subjects
 
-# In standard errors. A slip in the cut points is the likeliest, so it needs less proof.
-_BAR, _SLIP_BAR, _DOUBTFUL = 5.5, 4.5, 3.3
+# In standard errors. Forgetting the cut points is the likeliest slip, so it needs less proof.
+_BAR, _SLIP_BAR = 5.5, 4.8
+_DOUBTFUL = 0.002  # a p-value, over all the columns tested
 _MANY = 15  # expected, of whom chance leaves none 3 times in ten million
 
 
@@ -47,7 +49,7 @@ class Choice:
         """A value on a cut point may have been put on the wrong side of it."""
         ties = (tied.astype(np.float64) for cut in cuts if (tied := y == cut).any())
         bar = _BAR if len(cuts) else _SLIP_BAR
-        return self.depends_on(y, bar) or any(self._tells(tied, _SLIP_BAR) for tied in ties)
+        return self.depends_on(y, bar) or any(self._tells(tied, _BAR) for tied in ties)
 
     def differs_by_code(self, column: Floats) -> bool:
         """For whole numbers, which may be the codes of sites."""
@@ -86,35 +88,46 @@ def check_covariates(choice: Choice, columns: Mapping[str, Floats]) -> None:
             )
 
 
-def check_auxiliaries(
-    subjects: Subjects,
-    rows: Indices,
-    weights: Floats,
-    coef: Floats,
-    auxiliaries: Mapping[str, Floats],
-    response: str,
-) -> list[str]:
-    """Score tests for adding each auxiliary's columns to `coef`, the weighted fit to `rows`.
-
-    One that plainly belongs in the model is refused. Returns cautions about the doubtful ones.
-    """
-    if not auxiliaries:
-        return []
+def weighted_statistics(
+    subjects: Subjects, rows: Indices, weights: Floats, coef: Floats, added: Floats
+) -> Floats:
+    """Score statistics for adding each column to `coef`, the weighted fit to `rows`."""
     p, order = len(coef), subjects.by_interval(rows)
     rows, weights = rows[order], weights[order]
-    added = np.hstack([columns[order] for columns in auxiliaries.values()])
-    owners = [name for name, columns in auxiliaries.items() for _ in columns.T]
-    z = np.hstack([subjects.z[rows, : p - subjects.law.n_own], added - added.mean(axis=0)])
+    z = np.hstack([subjects.z[rows, : p - subjects.law.n_own], added[order]])
     likelihood = subjects.take(rows, z).likelihood(np.arange(len(rows)), weights)
-    likelihood.evaluate(np.append(coef, np.zeros(len(owners))))
-    information, scores = likelihood.information, likelihood.scores
-    slopes = np.linalg.lstsq(information[:p, :p], information[:p, p:], rcond=None)[0]
-    efficient = scores[:, p:] - scores[:, :p] @ slopes
-    squares = weights**2 / subjects.counts[rows]
-    variances = squares @ efficient**2 + 1e-12 * (squares @ scores[:, p:] ** 2) + 1e-300
-    statistics = np.abs(weights @ efficient) / np.sqrt(variances)
-    name, worst = owners[statistics.argmax()], statistics.max()
-    if not worst > _DOUBTFUL:
+    likelihood.evaluate(np.append(coef, np.zeros(added.shape[1])))
+    partial, information = partial_out(likelihood.information, np.arange(p + added.shape[1]) >= p)
+    scores = likelihood.scores @ partial.T
+    # The cohort's own variance is a floor: a level without events shows none.
+    variances = np.maximum((weights**2 / subjects.counts[rows]) @ scores**2, information)
+    return np.asarray(weights @ scores / np.sqrt(variances))
+
+
+def partial_out(information: Floats, is_added: Mask) -> tuple[Floats, Floats]:
+    """What makes scores efficient for the added parameters, and then each one's information.
+
+    That is infinite for one that the others determine, so that its statistic is zero.
+    """
+    partial = efficient_scores(information, is_added)
+    left = np.vecdot(partial @ information, partial)
+    return partial, np.where(left > 1e-8 * np.abs(information.diagonal()[is_added]), left, np.inf)
+
+
+def check_auxiliaries(
+    columns: Mapping[str, Floats], statistics: Callable[[Floats], Floats], response: str
+) -> list[str]:
+    """Refuse an auxiliary whose columns' score `statistics` show that it belongs in the model.
+
+    Returns a caution if that is only likely.
+    """
+    if not columns:
+        return []
+    owners = [name for name, own in columns.items() for _ in own.T]
+    added = np.hstack(list(columns.values()))
+    sizes = np.abs(statistics(added - added.mean(axis=0)))
+    name, worst = owners[sizes.argmax()], sizes.max()
+    if not worst > -ndtri(_DOUBTFUL / len(owners) / 2):
         return []
     advice = (
         f"predicts {response} beyond the model's covariates (z = {worst:.1f}), which an auxiliary "

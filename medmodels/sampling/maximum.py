@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from medmodels.numerics._newton import Objective, maximize
 from medmodels.numerics._symmetric import invert
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.drift import Limit, follow_drift
 from medmodels.numerics.solution import Solution, Status
 from medmodels.numerics.threads import run_chunks
@@ -125,3 +125,14 @@ class _Slice(Objective):
             vectors *= sizes[:, None]
             self.information[:] = (vectors * np.maximum(np.abs(values), 1e-3)) @ vectors.T
         return 0
+
+
+def efficient_scores(information: Floats, own: Mask) -> Floats:
+    """The matrix that takes from the scores of some parameters what the others' explain.
+
+    The information may be singular, as under separation.
+    """
+    sizes = np.sqrt(np.abs(information.diagonal()[~own])).clip(1e-100)[:, None]
+    rest, partial = information[~own] / sizes, np.eye(len(own))[own]
+    partial[:, ~own] = -(np.linalg.lstsq(rest[:, ~own] / sizes.T, rest[:, own])[0] / sizes).T
+    return partial

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -102,10 +103,16 @@ def fit_ods(call: Call, frame: Frame, family: Family) -> ODSResults:
         subjects = Subjects(law, z, outcome.y, law.intervals(outcome.y), outcome.offset, counts)
         samples = read_samples(frame, subjects)
 
-        start, cautions = _start(frame, subjects, samples)
+        start = _start(subjects, samples)
         empirical = EmpiricalLikelihood(subjects, samples)
         fit = empirical.likelihood.maximise(start)
         cov = sandwich(fit.bread, empirical.score_variance())
+        is_tested = frame.options["safeguards"] and fit.solution.converged and samples.sizes.any()
+        cautions = check_auxiliaries(
+            auxiliary_columns(frame, slice(None)) if is_tested else {},
+            partial(empirical.statistics, fit.solution.coef),
+            frame.response_name,
+        )
     return ODSResults(
         **sample_fields(call, frame, law, response, coordinates, fit, cov),
         _cautions=tuple(cautions),
@@ -117,20 +124,14 @@ def fit_ods(call: Call, frame: Frame, family: Family) -> ODSResults:
     )
 
 
-def _start(frame: Frame, subjects: Subjects, samples: Samples) -> tuple[Floats, list[str]]:
-    """The weighted fit, for the intervals' probabilities that the random sample suggests; and
-    any doubts that it casts on the auxiliaries.
-    """
+def _start(subjects: Subjects, samples: Samples) -> Floats:
+    """The weighted fit, for the intervals' probabilities that the random sample suggests."""
     shares = samples.rough_shares()
     rows, weights = np.arange(len(subjects.y)), samples.weights(subjects, shares)
-    coef, is_fitted = subjects.guess(rows, weights, subjects.z.shape[1]), True
+    coef = subjects.guess(rows, weights, subjects.z.shape[1])
     if subjects.law.family.name != "gaussian":
         order = subjects.by_interval(rows)
         weighted = Likelihood([subjects.likelihood(order, weights[order])], float(weights.sum()))
         solution = weighted.maximise(coef).solution
-        coef, is_fitted = (solution.coef, True) if solution.converged else (coef, False)
-    # Without a random sample the weights are arbitrary, and so is that fit.
-    is_testable = is_fitted and samples.sizes.any() and samples.random_sizes.all()
-    columns = auxiliary_columns(frame, rows) if is_testable and frame.options["safeguards"] else {}
-    cautions = check_auxiliaries(subjects, rows, weights, coef, columns, frame.response_name)
-    return np.append(coef, samples.start(shares)), cautions
+        coef = solution.coef if solution.converged else coef
+    return np.append(coef, samples.start(shares))

@@ -51,9 +51,7 @@ class ODSResults(SampleResults):
     @property
     def intervals(self) -> pd.DataFrame:
         samples, subjects, frame = self._samples, self._subjects, self._frame
-        levels, places = samples.levels, samples.places
-        weighted = self._probabilities(frame.x, frame.offset) * self._masses[:, None]
-        shares = group_sums(weighted, levels.codes, len(places))
+        levels, places, shares = samples.levels, samples.places, self._shares
         has_error = (places >= 0) & (samples.random_sizes[:, None] > 0)
         log_errors = np.sqrt(np.abs(self._estimate.working_cov.diagonal()))[places]
         columns = {
@@ -68,6 +66,13 @@ class ODSResults(SampleResults):
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
     @cached_property
+    def _shares(self) -> Floats:
+        """Each interval's probability, in each level."""
+        frame, levels = self._frame, self._samples.levels
+        weighted = self._probabilities(frame.x, frame.offset) * self._masses[:, None]
+        return group_sums(weighted, levels.codes, len(levels.levels))
+
+    @cached_property
     def _masses(self) -> Floats:
         masses, levels = self._subjects.counts / self._totals, self._samples.levels.codes
         return masses / tally(levels, masses)[levels]
@@ -79,8 +84,9 @@ class ODSResults(SampleResults):
     @property
     def _population(self) -> tuple[Indices, Floats] | None:
         samples = self._samples
-        weights = samples.weights(self._subjects, samples.rough_shares())
-        return (np.arange(len(weights)), weights) if samples.sizes.any() else None
+        if not (samples.sizes.any() and samples.random_sizes.all()):
+            return None
+        return np.arange(len(self._totals)), samples.weights(self._subjects, self._shares)
 
     def _likelihood(self) -> Likelihood:
         return EmpiricalLikelihood(self._subjects, self._samples).likelihood

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.numerics.basis import working_matrix
 from medmodels.numerics.sandwich import meat
 from medmodels.sampling._selection import Selection
-from medmodels.sampling.checks import Choice, check_outcome
+from medmodels.sampling.checks import Choice, check_outcome, partial_out
 from medmodels.sampling.maximum import Likelihood
 from medmodels.sampling.strata import cross_count, read_levels
 from medmodels.sampling.subjects import Subjects
@@ -75,6 +75,18 @@ class EmpiricalLikelihood:
         self.likelihood = Likelihood(
             [self.rows, self.selection], float(subjects.counts.sum()), constant=samples.constant
         )
+
+    def statistics(self, coef: Floats, added: Floats) -> Floats:
+        """Score statistics for adding each column to the model whose estimates are `coef`."""
+        subjects, places, width = self.subjects, self.samples.places, added.shape[1]
+        wider = EmpiricalLikelihood(
+            replace(subjects, z=np.ascontiguousarray(np.hstack([subjects.z, added]))),
+            replace(self.samples, places=np.where(places < 0, -1, places + width)),
+        )
+        at = [subjects.law.n_own + subjects.z.shape[1]] * width
+        _, gradient, information = wider.likelihood.evaluate(np.insert(coef, at, 0))
+        partial, left = partial_out(information, np.insert(np.zeros(len(coef), bool), at, True))
+        return np.asarray(partial @ gradient / np.sqrt(left))
 
     def score_variance(self) -> Floats:
         """That of the scores, which it overwrites, within samples whose sizes are fixed."""

@@ -20,7 +20,7 @@ import numpy as np
 
 from medmodels.formula import Spline
 from medmodels.numerics.arrays import Floats
-from medmodels.sampling.maximum import Likelihood, Maximum
+from medmodels.sampling.maximum import Likelihood, Maximum, efficient_scores
 
 _FIRST_DF = 4
 _SETTLED = 2e-3  # degrees of freedom
@@ -137,10 +137,7 @@ def _tuned(
 
 def _spectrum(weights: Floats, information: Floats, variance: Floats, score: Floats) -> _Spectrum:
     own = weights > 0
-    partial = np.eye(len(weights))[own]
-    rest = information[~own]
-    partial[:, ~own] = -_solve(rest[:, ~own], rest[:, own]).T
-    partial /= np.sqrt(weights[own])[:, None]
+    partial = efficient_scores(information, own) / np.sqrt(weights[own])[:, None]
     h, vectors = np.linalg.eigh(partial @ information @ partial.T)
     partial = vectors.T @ partial
     # A mixture need not be concave along a direction that only the penalty holds.
@@ -148,11 +145,3 @@ def _spectrum(weights: Floats, information: Floats, variance: Floats, score: Flo
     excess = np.vecdot(partial @ variance, partial) - h
     h = np.maximum(np.abs(h), floor)
     return _Spectrum(h, h + np.maximum(excess, 0), partial @ score)
-
-
-def _solve(matrix: Floats, right: Floats) -> Floats:
-    """For an information that separation may have made singular."""
-    sizes = np.sqrt(np.abs(matrix.diagonal())).clip(1e-100)[:, None]
-    return np.asarray(
-        np.linalg.lstsq(matrix / sizes / sizes.T, right / sizes, rcond=None)[0] / sizes
-    )

@@ -101,12 +101,12 @@ def cross_count(cells: Factor, law: Law, intervals: Indices, counts: Floats) -> 
     )
 
 
-def auxiliary_columns(frame: Frame, rows: Indices) -> dict[str, Floats]:
+def auxiliary_columns(frame: Frame, rows: Indices | slice) -> dict[str, Floats]:
     """Each auxiliary in some rows: its levels' indicators, or else itself and its ranks."""
     columns = {}
     for name, value in frame.lists["auxiliary"].items():
         if factor := _labels(value, name):
-            columns[name] = 1.0 * (factor.codes[rows, None] == np.arange(len(factor.levels)))
+            columns[name] = 1.0 * (factor.codes[rows][:, None] == np.arange(len(factor.levels)))
         else:
             own = [column[rows] for column in _columns(value, name).values()]
             columns[name] = np.column_stack([*own, *(rank(column)[0] for column in own)])

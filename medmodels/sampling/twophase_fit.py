@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from medmodels.formula import Frame, Grammar, Phases, model_frame
 from medmodels.numerics.families import Family
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call
-from medmodels.sampling.checks import check_auxiliaries
+from medmodels.sampling.checks import check_auxiliaries, weighted_statistics
 from medmodels.sampling.cohort import build_cohort
 from medmodels.sampling.estimators import Weighted, borrow, find_pilot
 from medmodels.sampling.law import read_law, sampling_family
@@ -141,15 +142,10 @@ def _fit(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:
     else:
         pilot, safeguards = find_pilot(cohort, smooths), options["safeguards"] and cohort.borrows
         if safeguards and pilot.converged:
-            rows, columns = cohort.seen, auxiliary_columns(frame, cohort.seen)
-            cautions = check_auxiliaries(
-                cohort.subjects,
-                rows,
-                cohort.nodes.weights,
-                pilot.coef,
-                columns,
-                frame.response_name,
-            )
+            weighted = cohort.subjects, cohort.seen, cohort.nodes.weights, pilot.coef
+            statistics = partial(weighted_statistics, *weighted)
+            columns = auxiliary_columns(frame, cohort.seen)
+            cautions = check_auxiliaries(columns, statistics, frame.response_name)
         fit = borrow(cohort, options["method"], pilot.coef, smooths, safeguards)
     if phases.validated.all():
         cautions.append(

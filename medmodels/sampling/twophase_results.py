@@ -12,6 +12,7 @@ from medmodels.errors import DataError, checked_options, listing
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.results import Comparable, Facts
 from medmodels.results.plots import band_plot
+from medmodels.sampling.checks import Choice
 from medmodels.sampling.cohort import Cohort
 from medmodels.sampling.estimators import SemiparametricML
 from medmodels.sampling.maximum import Likelihood
@@ -153,9 +154,13 @@ class TwoPhaseResults(SampleResults):
 
     @property
     def _population(self) -> tuple[Indices, Floats] | None:
-        return (
-            None if self.method == "weighted" else (self._cohort.seen, self._cohort.nodes.weights)
-        )
+        cohort, phases = self._cohort, self._frame.phases
+        assert phases
+        if self.method == "ml" and not self._law.is_categorical:  # it needs no true strata
+            choice = Choice(cohort.nodes.home, phases.validated, cohort.subjects.counts)
+            if choice.depends_on(cohort.subjects.y, bar=3):
+                return None
+        return None if self.method == "weighted" else (cohort.seen, cohort.nodes.weights)
 
     def _likelihood(self) -> Likelihood:
         return SemiparametricML(self._cohort).likelihood
