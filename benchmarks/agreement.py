@@ -52,6 +52,8 @@ def tolerance(peer: str, workload: Workload) -> Tolerance:
             return Tolerance(0.02, "its baseline hazard makes no Efron correction for ties")
         case "NumPy" if model.fitter == "twophase":
             return Tolerance(1, "it has no safeguards, and a fixed bandwidth")
+        case "statsmodels" if model.fitter == "local_trend":
+            return Tolerance(0.02, "its L-BFGS stops early; the gap is in the forecasts")
         case "glum":
             return Tolerance(0.02, "it multiplies variances by n / (n - p)")
         case "R" if model.fitter == "gee":

@@ -12,9 +12,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-Task = Literal["summary", "predict", "diagnostics"]
+Task = Literal["summary", "predict", "diagnostics", "backtest"]
 """What is timed: a fit and its printed summary; prediction from a finished fit; or a fit with
-its martingale residuals and baseline hazard, which only some programs compute while fitting."""
+its martingale residuals and baseline hazard, which only some programs compute while fitting.
+A trend's summary includes a forecast, and a backtest refits it at every origin."""
 
 BUDGETS = (20.0, 6.0, 1.5)
 """Run a second time, a third time, and ever again, while the total is under so many seconds."""
@@ -23,6 +24,7 @@ SAMPLE_SIZE = 500
 """How many leading predictions or residuals a worker returns for comparison."""
 
 SPLINE_DF = 4
+HORIZON = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ class Model:
     An outcome-dependent one has `srs`, and the costly column `x`.
     """
 
-    fitter: Literal["coxph", "cch", "gee", "lm", "glm", "lmer", "glmer", "ods", "twophase"]
+    fitter: Literal[
+        "coxph", "cch", "gee", "lm", "glm", "lmer", "glmer", "ods", "twophase", "local_trend"
+    ]
     terms: tuple[str, ...]
     response: tuple[str, ...] = ("y",)
     family: str = "gaussian"

@@ -59,9 +59,7 @@ def medmodels() -> Program:
 def peers(python: str, rscript: str) -> list[Program]:
     """Every peer, installed or not."""
     return [
-        Program(
-            "R", (rscript, str(ROOT / "benchmarks" / "worker.R")), lambda w: not _has_no_peer(w)
-        ),
+        Program("R", (rscript, str(ROOT / "benchmarks" / "worker.R")), _r_can_do),
         Program("NumPy", _worker(python, "numpy"), _has_no_peer),
         Program("PyPI survival", _worker(python, "survival"), _is_survival),
         Program("lifelines", _worker(python, "lifelines"), _is_plain_cox),
@@ -96,6 +94,11 @@ def _worker(python: str, package: str) -> tuple[str, ...]:
     return python, "-m", "benchmarks.worker", package
 
 
+def _r_can_do(workload: Workload) -> bool:
+    # R's StructTS has no quadratic trend.
+    return not _has_no_peer(workload) and workload.model.fitter != "local_trend"
+
+
 def _has_no_peer(workload: Workload) -> bool:
     model = workload.model
     return model.fitter in ("ods", "twophase") and model.method != "weighted"
@@ -113,7 +116,10 @@ def _is_plain_cox(workload: Workload) -> bool:
 
 
 def _statsmodels_can_do(workload: Workload) -> bool:
-    return workload.model.fitter in ("gee", "lm", "glm") or _is_plain_cox(workload)
+    fitters = ("gee", "lm", "glm", "local_trend")
+    return (workload.model.fitter in fitters and workload.task != "backtest") or _is_plain_cox(
+        workload
+    )
 
 
 def _glum_can_do(workload: Workload) -> bool:

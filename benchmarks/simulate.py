@@ -70,6 +70,15 @@ def outcome_dependent(
     return frame.assign(x=frame["x"].where(chosen))
 
 
+def yearly_deaths(rng: Generator, sites: int, years: int) -> pd.DataFrame:
+    """Deaths at each site, about a trend whose slope and curvature wander."""
+    noise, slope, curvature = rng.normal(size=(3, sites, years))
+    slopes = (30 * slope + 2 * (15 * curvature).cumsum(axis=1)).cumsum(axis=1)
+    y = 60_000 + (1_000 + slopes).cumsum(axis=1) + 350 * noise
+    site, year = np.divmod(np.arange(y.size), years)
+    return pd.DataFrame({"site": site, "year": 1969 + year, "y": y.ravel()})
+
+
 def start_stop(rng: Generator, rows: int, covariates: int) -> pd.DataFrame:
     """Up to eight intervals a subject, each with new covariates, until an event; ten strata."""
     subjects, visits = rows // 2, 8

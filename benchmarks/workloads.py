@@ -202,6 +202,21 @@ WORKLOADS = (
         task="diagnostics",
     ),
     replace(_regression("binomial", 500_000, 10), name="glm, predict 500,000 rows", task="predict"),
+    *(
+        Workload(
+            f"Local quadratic trend, {years} years, ML fit and forecast",
+            Model("local_trend", ("1",), time="year"),
+            partial(simulate.yearly_deaths, sites=1, years=years),
+            goal=20,
+        )
+        for years in (28, 120)
+    ),
+    Workload(
+        "Local quadratic trend, backtest of 1,000 series of 28 years",
+        Model("local_trend", ("1",), time="year", cluster="site"),
+        partial(simulate.yearly_deaths, sites=1_000, years=28),
+        task="backtest",
+    ),
     _growth("gaussian", 30, 8),
     _growth("gaussian", 40_000, 8, goal=4),
     _crossed("gaussian", 70_000, 3_000, 1_000),

@@ -93,8 +93,8 @@ def whole(what: str, value: object, least: int, most: float = math.inf) -> int:
     """Return `value` if it is a whole number in the range."""
     if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
         return int(value)
-    limits = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
-    raise DataError(f"{what} must be a whole number, {limits}, not {value!r}.")
+    limits = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
+    raise DataError(f"{what} must be a whole number {limits}, not {value!r}.")
 
 
 def flag(what: str, value: object) -> bool:

@@ -43,6 +43,9 @@ QUOTED = {
         and abs(v["repeats"].mean() - v["fits"]["whole cohort"].params["chains"]) < 0.1
         and v["slopes"]["naive"].params["chains"] < 1.5 * v["rows"]["whole cohort"][0]
     ),
+    "testis_cancer_forecast": lambda v: (
+        v["later"].between(v["ahead"]["lower"], v["ahead"]["upper"]).all()
+    ),
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
 }
 

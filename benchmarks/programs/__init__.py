@@ -36,6 +36,10 @@ class BaseAdapter(ABC):
         """A Cox model's martingale residuals, and its cumulative hazard at the mean covariates."""
         raise NotImplementedError
 
+    def backtest(self, fit: Any) -> str:
+        """The scores of a trend's forecasts from every earlier origin."""
+        raise NotImplementedError
+
     def timed_call(self, task: Task, frame: pd.DataFrame) -> Callable[[], tuple[Any, Any]]:
         """The call to time, which returns the fit and what the task makes from it."""
         if task == "predict":
@@ -44,6 +48,8 @@ class BaseAdapter(ABC):
 
         def call() -> tuple[Any, Any]:
             fit = self.fit(frame)
+            if task == "backtest":
+                return fit, self.backtest(fit)
             return fit, self.summary(fit) if task == "summary" else self.diagnostics(fit, frame)
 
         return call

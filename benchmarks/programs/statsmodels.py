@@ -9,7 +9,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.typing import ArrayLike
 
-from benchmarks.job import SPLINE_DF
+from benchmarks.job import HORIZON, SPLINE_DF
 from benchmarks.programs import BaseAdapter
 
 FAMILIES = {
@@ -22,6 +22,24 @@ CORRELATIONS = {
     "ar1": partial(sm.cov_struct.Autoregressive, grid=True),
     "unstructured": sm.cov_struct.Unstructured,
 }
+
+
+class QuadraticTrend(sm.tsa.statespace.MLEModel):
+    """statsmodels has no such trend of its own. Its parameters are in units of the differences."""
+
+    def __init__(self, y: np.ndarray) -> None:
+        super().__init__(y, k_states=3, initialization="diffuse")
+        self["design"], self["selection"] = np.eye(1, 3), np.eye(3)
+        self["transition"] = np.array([[1.0, 1, 1], [0, 1, 2], [0, 0, 1]])
+        self.unit = np.diff(y, 3).var() / 20
+
+    @property
+    def start_params(self) -> np.ndarray:
+        return np.array([0.8, 0.5, 0.2, 0.05])
+
+    def update(self, params: np.ndarray, **options: Any) -> None:
+        variances = self.unit * super().update(params, **options) ** 2
+        self["obs_cov", 0, 0], self["state_cov"] = variances[0], np.diag(variances[1:])
 
 
 class Adapter(BaseAdapter):
@@ -46,6 +64,8 @@ class Adapter(BaseAdapter):
                     family=FAMILIES[family](),
                     cov_struct=CORRELATIONS[model.corstr](),
                 ).fit()
+            case "local_trend", _:
+                return QuadraticTrend(frame["y"].to_numpy()).fit(disp=False)
             case "lm", _:
                 return smf.ols(formula, frame).fit()
             case "glm", "binomial":
@@ -57,9 +77,14 @@ class Adapter(BaseAdapter):
                 return smf.poisson(formula, frame, exposure=exposure).fit(disp=False)
 
     def summary(self, fit: Any) -> str:
+        if self.model.fitter == "local_trend":
+            fit.get_forecast(HORIZON).summary_frame()
         return str(fit.summary())
 
     def estimates(self, fit: Any) -> tuple[ArrayLike, ArrayLike]:
+        if self.model.fitter == "local_trend":
+            forecast = fit.get_forecast(HORIZON)
+            return forecast.predicted_mean, forecast.se_mean
         columns = fit.model.exog.shape[1]  # The negative binomial's dispersion follows these.
         return np.asarray(fit.params)[:columns], np.asarray(fit.bse)[:columns]
 

@@ -105,4 +105,6 @@ def new_rows(
         strata = found.factor.conformed(frame.strata.factor.labels, found.name).codes
     groups = [used(labels) for labels in groups]
     parts = used(offset), strata, used(response), random, groups
-    return NewRows(table.index, positions, x, *parts, {k: used(v) for k, v in roles.items()}, used(subject))
+    return NewRows(
+        table.index, positions, x, *parts, {k: used(v) for k, v in roles.items()}, used(subject)
+    )

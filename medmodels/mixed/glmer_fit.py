@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, ModelWarning, checked_options
+from medmodels.errors import DataError, ModelWarning, checked_options, whole
 from medmodels.formula import (
     Effects,
     Frame,
@@ -99,10 +99,9 @@ def glmer(
         raise DataError(
             f"glmer fits the families {', '.join(_FAMILIES)}. For {family.name}, use {mend}."
         )
-    if not isinstance(nagq, int | np.integer) or not 1 <= nagq <= _MAX_NAGQ:
-        raise DataError(f"nagq must be a whole number from 1 to {_MAX_NAGQ}, not {nagq!r}.")
+    nagq = whole("nagq", nagq, 1, _MAX_NAGQ)
     frame = model_frame(_GRAMMAR, formula, data, call.options)
-    return _fit(call, frame, family, int(nagq))
+    return _fit(call, frame, family, nagq)
 
 
 def _fit(call: Call, frame: Frame, family: Family, nagq: int) -> GLMMResults:

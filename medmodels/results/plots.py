@@ -101,7 +101,11 @@ def band_plot(curve: pd.DataFrame, rug: Floats, label: str, ratios: bool, ax: Ax
 
 
 def trend_plot(
-    observed: Floats, trend: pd.DataFrame, forecast: pd.DataFrame | None, label: str, ax: Axes | None
+    observed: Floats,
+    trend: pd.DataFrame,
+    forecast: pd.DataFrame | None,
+    label: str,
+    ax: Axes | None,
 ) -> Axes:
     """A series about its `trend`, and what is forecast to follow. Each has its limits."""
     if ax is None:
@@ -109,8 +113,16 @@ def trend_plot(
     ax.plot(trend.index, observed, ".", color="0.3", label="Observed")
     for table, name, colour in ((trend, "Trend", "C0"), (forecast, "Forecast", "C1")):
         if table is not None:
-            ax.fill_between(table.index, table["lower"], table["upper"], color=colour, alpha=0.2, linewidth=0)
-            ax.plot(table.index, table.iloc[:, 0], color=colour, marker="o" if len(table) == 1 else "", label=name)
+            ax.fill_between(
+                table.index, table["lower"], table["upper"], color=colour, alpha=0.2, linewidth=0
+            )
+            ax.plot(
+                table.index,
+                table.iloc[:, 0],
+                color=colour,
+                marker="o" if len(table) == 1 else "",
+                label=name,
+            )
     ax.set_xlabel(str(trend.index.name), parse_math=False)
     ax.set_ylabel(label, parse_math=False)
     ax.legend(frameon=False)

@@ -2,10 +2,10 @@
 
     y_t = level_t + x_t' b + noise,   state_t+1 = G state_t + disturbances,
 
-where the state is the level, slope and curvature, and G = [[1, 1, 1], [0, 1, 2], [0, 0, 1]]. A lower
-order leaves the last states at zero. The first state and b are unknowns with a flat prior. The filter
-carries a column for each unknown beside the one for y, which ends in generalised least squares (de
-Jong, 1991). The smoother's u, r, D and N are those of Durbin and Koopman (2012, chapter 4).
+where the state is the level, slope and curvature, and G = [[1, 1, 1], [0, 1, 2], [0, 0, 1]]. A
+lower order leaves the last states at zero. The first state and b are unknowns with a flat prior.
+The filter carries a column for each unknown beside the one for y, which ends in generalised least
+squares (de Jong, 1991). The smoother's u, r, D and N are those of Durbin and Koopman (2012).
 
 The caller sets `n`, `y` (NaN where missing), `x` (row-major), `variances` (of the noise, then the
 disturbances) and `extra`, a known variance that each time adds to the noise.
@@ -91,7 +91,8 @@ cdef class Kalman:
                 self.inverses[t] = inverse = 1 / (s.s00 + w[0] + self.extra[t])
                 gain[0], gain[1], gain[2] = s.s00 * inverse, s.s01 * inverse, s.s02 * inverse
                 for j in range(width):
-                    v[j] = (0 if j < k else self.x[t * p + j - k] if j < k + p else self.y[t]) - a[3 * j]
+                    v[j] = 0 if j < k else self.x[t * p + j - k] if j < k + p else self.y[t]
+                    v[j] -= a[3 * j]
                     add_scaled(a + 3 * j, v[j], gain, 3)
                     add_scaled(&self.products[j, 0], v[j] * inverse, v, j + 1)
                 s = Symmetric(
@@ -132,7 +133,7 @@ cdef class Kalman:
         return True
 
     cdef inline void resolve(self, double* values, Py_ssize_t stride) noexcept nogil:
-        """Turn a value of each column into those for unknowns of unit variance and for y's residual."""
+        """Turn a value of each column into those for unit unknowns, and for y's residual."""
         cdef Py_ssize_t i, j
         for i in range(self.width):
             for j in range(i):
@@ -206,8 +207,8 @@ cdef class Kalman:
 
     cdef double log_likelihood(self) noexcept nogil:
         """With no covariates and no gaps, this is the likelihood of y's differences."""
-        cdef double contrasts = self.n_seen - self.n_unknown
-        return log(2) * (self.order == 2) - (contrasts * log(2 * M_PI) + self.log_det + self.squares) / 2
+        cdef double constant = (self.n_seen - self.n_unknown) * log(2 * M_PI)
+        return log(2) * (self.order == 2) - (constant + self.log_det + self.squares) / 2
 
     cdef void coefficients(self, double* coef, double* loadings) noexcept nogil:
         """Set b, and each of its elements' loadings on the unit unknowns."""

@@ -13,7 +13,7 @@ import numpy as np
 from medmodels.numerics._quasi_newton import Climber
 
 cimport cython
-from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, isfinite, isnan, lgamma, log, sqrt
+from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, isfinite, isnan, lgamma, log, pow, sqrt
 from libc.string cimport memcpy
 
 from medmodels.numerics._families cimport clip
@@ -24,10 +24,10 @@ from medmodels.statespace._kalman cimport Kalman
 cdef enum:
     LEVELS = 5  # of each disturbance's variance on the grid, the first being zero
     POINTS = 125
-    MAX_PEAKS = 3
+    MAX_PEAKS = 4
     MAX_MODE_STEPS = 100
 
-cdef double WORTH_CLIMBING = 1.5  # log-likelihood below the best of the grid
+cdef double WORTH_CLIMBING = 4  # log-likelihood below the best of the grid
 
 
 @cython.final
@@ -49,32 +49,50 @@ cdef class Trends(Objective):
 
     def __init__(self, y, x, offset, int order, bint is_poisson, Py_ssize_t longest):
         self.y, self.x, self.offset, self.is_poisson = y, x, offset, is_poisson
-        self.kalman, self.size, self.longest = Kalman(order, x.shape[1], longest), order + 2, longest
-        self.eta, self.pulls, self.levels = np.empty(longest), np.empty((longest, 4)), np.empty(LEVELS)
+        self.kalman = Kalman(order, x.shape[1], longest)
+        self.size, self.longest, self.levels = order + 2, longest, np.empty(LEVELS)
+        self.eta, self.pulls = np.empty(longest), np.empty((longest, 4))
         Objective.__init__(self, self.size, is_hessian=True)
 
     def fit(self, const Py_ssize_t[::1] starts, const Py_ssize_t[::1] stops):
-        """Return each window's variances, NaN if it has too few times, and whether they converged."""
-        cdef Py_ssize_t i, j
+        """Return each window's variances, NaN if it has too few times, and its convergence."""
+        cdef Py_ssize_t i, j, n_peaks
         result, converged = np.zeros((starts.shape[0], 4)), np.zeros(starts.shape[0], dtype=bool)
         cdef double[:, ::1] found = result
         cdef double[::1] point = np.empty(self.size)
-        cdef const double[::1] roots
         cdef double best
         cdef Py_ssize_t[MAX_PEAKS] peaks
         climber = Climber(self, np.empty(0), 1e-2)
         for i in range(starts.shape[0]):
             self.select(starts[i], stops[i], stops[i])
-            best, found[i, :] = -INFINITY, NAN
-            for j in range(self.screen(peaks)):
-                if not self.stand_at(peaks[j], point):  # the polynomial fits exactly
+            best, found[i, :], n_peaks = -INFINITY, NAN, self.screen(peaks)
+            for j in range(n_peaks + (n_peaks > 0)):
+                if j == n_peaks:
+                    self.stand_opposite(&found[i, 0], point)
+                elif not self.stand_at(peaks[j], point):  # the polynomial fits exactly
                     found[i, :], converged[i] = 0, True
                     break
                 solution = climber.climb(point)
                 if self.value > best + 1e-9:
-                    best, roots, converged[i] = self.value, solution.coef, solution.converged
-                    self.keep(roots, &found[i, 0])
+                    best, converged[i] = self.value, solution.converged
+                    self.keep(solution.coef, &found[i, 0])
         return result, converged
+
+    def autoregress(self, const Py_ssize_t[::1] starts, const Py_ssize_t[::1] stops):
+        """For each window, the autocorrelation of its least-squares residuals, and the last one."""
+        cdef Kalman kalman = self.kalman
+        cdef Py_ssize_t i, t
+        result = np.zeros((2, starts.shape[0]))
+        cdef double[:, ::1] out = result
+        kalman.variances = [1, 0, 0, 0]
+        for i in range(starts.shape[0]):
+            self.select(starts[i], stops[i], stops[i])
+            if kalman.filter(False) and kalman.squares:
+                kalman.smooth(NULL)
+                for t in range(1, kalman.n):
+                    out[0, i] += kalman.pulls[t, 0] * kalman.pulls[t - 1, 0] / kalman.squares
+                out[1, i] = kalman.pulls[kalman.n - 1, 0]
+        return result
 
     def smooth(
         self, const Py_ssize_t[::1] starts, const Py_ssize_t[::1] stops, const Py_ssize_t[::1] ends,
@@ -136,8 +154,8 @@ cdef class Trends(Objective):
     cdef void select(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t end) noexcept:
         cdef Py_ssize_t t
         self.start, self.kalman.n, self.kalman.x = start, end - start, row_of(self.x, start)
-        for t in range(end - start):
-            self.kalman.y[t] = self.y[start + t] - self.offset[start + t] if start + t < stop else NAN
+        for t in range(start, end):
+            self.kalman.y[t - start] = self.y[t] - self.offset[t] if t < stop else NAN
         self.forget_mode()
 
     cdef void forget_mode(self) noexcept:
@@ -175,7 +193,7 @@ cdef class Trends(Objective):
         return NAN
 
     cdef void add_shift_of_mode(self, double* scores) noexcept:
-        """The variances move the mode, and with it the curvature there. One more pass gives both."""
+        """The variances move the mode, and so the curvature there. One more pass gives that."""
         cdef Kalman kalman = self.kalman
         cdef Py_ssize_t j, t
         self.pulls[: kalman.n] = kalman.pulls[: kalman.n]
@@ -253,6 +271,17 @@ cdef class Trends(Objective):
         for j in range(self.size):  # off zero, where the gradient always vanishes
             roots[j] = max(sqrt(self.kalman.variances[j] / self.units[j]), 0.2)
         return True
+
+    cdef void stand_opposite(self, const double* variances, double[::1] roots) noexcept:
+        """Rival maxima tend to give the same roughness to the disturbances that this one lacks."""
+        cdef Py_ssize_t j
+        cdef double total = variances[0] + variances[1], frequency = 2.0 / self.kalman.n
+        total = self.units[0] if self.is_poisson or not total > 0 else total
+        for j in range(2, 4):
+            frequency = max(frequency, pow(min(variances[j] / total, 1.0), 0.5 / j))
+        for j in range(self.size):
+            self.units[j] = total * frequency ** (2 * j if j > 1 else 0)
+            roots[j] = 0.2 if variances[j] else 1
 
     cdef void keep(self, const double[::1] roots, double* out) noexcept:
         cdef Py_ssize_t j

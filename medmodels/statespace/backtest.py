@@ -106,10 +106,13 @@ class Rehearsal:
         }
         keys = pd.DataFrame(columns)
         if groups := grid.groups:
-            keys.insert(0, groups.name, pd.Index(groups.factor.levels)[series], allow_duplicates=True)
+            keys.insert(
+                0, groups.name, pd.Index(groups.factor.levels)[series], allow_duplicates=True
+            )
         tables = {
             method: pd.concat(
-                [keys, pd.DataFrame(model.describe(self.project(method), alpha), columns=LIMITS)], axis=1
+                [keys, pd.DataFrame(model.describe(self.project(method), alpha), columns=LIMITS)],
+                axis=1,
             )
             for method in methods
         }

@@ -76,7 +76,9 @@ def read_times(value: Column, name: str) -> Floats:
 def log_exposure(value: Column, name: str) -> Floats:
     exposure = numeric(value, name, "exposure=")
     if not (exposure > 0).all():
-        raise DataError(f"The exposure {name} must be positive. Leave out times with nobody at risk.")
+        raise DataError(
+            f"The exposure {name} must be positive. Leave out times with nobody at risk."
+        )
     return np.log(exposure)
 
 
@@ -90,7 +92,10 @@ def read_grid(frame: Frame, step: float) -> Grid:
     series = groups.factor.codes if groups else np.zeros(len(times), dtype=np.intp)
     origins = np.full(len(groups) if groups else 1, np.inf)
     np.minimum.at(origins, series, times)
-    steps, lengths = _count_steps(times, origins[series], step, name), np.zeros(len(origins), np.intp)
+    steps, lengths = (
+        _count_steps(times, origins[series], step, name),
+        np.zeros(len(origins), np.intp),
+    )
     np.maximum.at(lengths, series, steps + 1)
     if lengths.sum() > _SPARSEST * len(times):
         raise DataError(f"Most times of {name} have no row, at a step of {step:g}. Give step=.")
@@ -99,8 +104,8 @@ def read_grid(frame: Frame, step: float) -> Grid:
     if (repeats := np.bincount(grid.places)[grid.places] > 1).any():
         rows = grid.places == grid.places[repeats.argmax()]
         raise DataError(
-            f"In {grid.where(series[rows][:1])}, {name} {label_of(float(times[rows][0]))} occurs more "
-            f"than once ({frame.rows.name(rows)}). Sum such rows, or name each series after a "
+            f"In {grid.where(series[rows][:1])}, {name} {label_of(float(times[rows][0]))} occurs "
+            f"more than once ({frame.rows.name(rows)}). Sum such rows, or name each series after a "
             "trailing bar."
         )
     return grid

@@ -10,7 +10,9 @@ from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.statespace.grid import Grid
 
 
-def moment_variances(y: Floats, grid: Grid, order: int, starts: Indices, lengths: Indices) -> Floats:
+def moment_variances(
+    y: Floats, grid: Grid, order: int, starts: Indices, lengths: Indices
+) -> Floats:
     """For each window, the variances of 0 or more that fit its autocovariances best.
 
     They solve the moment equations exactly wherever that gives none below zero.
@@ -22,7 +24,10 @@ def moment_variances(y: Floats, grid: Grid, order: int, starts: Indices, lengths
     differences /= np.sqrt(sizes)[owners]  # so that running sums lose no small series
     covariances, pairs = np.empty((2, len(starts), k + 1))
     for lag in range(k + 1):
-        products, stops = differences * np.roll(differences, -lag), starts + (lengths - k - lag).clip(0)
+        products, stops = (
+            differences * np.roll(differences, -lag),
+            starts + (lengths - k - lag).clip(0),
+        )
         for out, values in ((covariances, np.nan_to_num(products)), (pairs, ~np.isnan(products))):
             running = np.append(0, values.cumsum())
             out[:, lag] = running[stops] - running[starts]

@@ -77,7 +77,10 @@ def local_trend(
     >>> yearly = mm.datasets.load("testisdk").groupby("P", as_index=False).sum()
     >>> fit = mm.local_trend("D ~ 1", yearly, time="P", order=1)
     >>> fit.forecast(2).round(1)
-    x
+           mean    se  lower  upper
+    P
+    1997  303.4  14.0  276.0  330.9
+    1998  308.3  15.0  278.9  337.8
     """
     call = Call.of(local_trend, locals())
     found = _check_options(order, method, family, exposure)
@@ -114,11 +117,15 @@ def _check_options(order: Any, method: str, family: Any, exposure: Any) -> Famil
         raise DataError(f"order must be 0 (a level), 1 (a line) or 2 (a quadratic), not {order!r}.")
     found = resolve_family(family, None)
     if (found.name, found.link) not in (("gaussian", "identity"), ("poisson", "log")):
-        raise DataError(f"family must be 'gaussian' or 'poisson', with its usual link, not {found}.")
+        raise DataError(
+            f"family must be 'gaussian' or 'poisson', with its usual link, not {found}."
+        )
     if choose("method", method, ("ml", "moments")) == "moments" and found.name == "poisson":
         raise DataError("method='moments' is for family='gaussian'.")
     if exposure is not None and found.name != "poisson":
-        raise DataError("exposure= goes with family='poisson'. For a Gaussian trend, model the rate.")
+        raise DataError(
+            "exposure= goes with family='poisson'. For a Gaussian trend, model the rate."
+        )
     return found
 
 
@@ -126,7 +133,9 @@ def _screen_columns(frame: Frame, grid: Grid, order: int) -> Basis:
     """Which covariates are aliased with each other, or with a polynomial in time."""
     n, p = frame.x.shape
     if p * len(grid.origins) > MAX_COEFFICIENTS:
-        raise DataError(f"The series have over {MAX_COEFFICIENTS:,} coefficients. Fit fewer at once.")
+        raise DataError(
+            f"The series have over {MAX_COEFFICIENTS:,} coefficients. Fit fewer at once."
+        )
     if not p:
         nothing = np.empty((0, 0))
         return Basis(nothing, np.zeros(0, dtype=bool), nothing, nothing, np.empty(0), False)
@@ -137,7 +146,11 @@ def _screen_columns(frame: Frame, grid: Grid, order: int) -> Basis:
     aliased = basis.aliased[own]
     null_space = basis.null_space[own, basis.null_space.shape[1] - aliased.sum() :]
     return replace(
-        basis, transform=np.eye(p)[:, ~aliased], aliased=aliased, null_space=null_space, spread=basis.spread[own]
+        basis,
+        transform=np.eye(p)[:, ~aliased],
+        aliased=aliased,
+        null_space=null_space,
+        spread=basis.spread[own],
     )
 
 
@@ -147,14 +160,18 @@ def _read_model(
     outcome, x = read_response(frame, family).outcome, frame.x[:, kept]
     y, offset, is_poisson = outcome.y, outcome.offset, family.name == "poisson"
     if is_poisson and (fractional := y % 1 != 0).any():
-        raise DataError(f"{frame.response_name} is not a whole count in {frame.rows.name(fractional)}.")
+        raise DataError(
+            f"{frame.response_name} is not a whole count in {frame.rows.name(fractional)}."
+        )
     if "exposure" in frame.roles:
         offset = offset + log_exposure(frame.roles["exposure"], frame.option_name("exposure"))
     if method == "moments" and x.size:
         raise DataError("method='moments' takes no covariates. Use method='ml'.")
     least = order + 3 + x.shape[1]
     if (short := np.flatnonzero(np.bincount(grid.series) < least)).size:
-        raise DataError(f"This model needs {least} times, but there are fewer in {grid.where(short)}.")
+        raise DataError(
+            f"This model needs {least} times, but there are fewer in {grid.where(short)}."
+        )
     levels = grid.means((np.log(y + 0.5) if is_poisson else y) - offset)
     centres = np.array([grid.means(column) for column in x.T]).reshape(-1, len(levels)).T
     arrays = (
@@ -177,14 +194,20 @@ def _check_fit(frame: Frame, model: Model, variances: Floats, smoothed: Smoothed
                 "for this model. Merge series, or lower the order."
             )
     if (failed := np.flatnonzero(np.isnan(smoothed.llf))).size:
-        cause = "too few of its times are consecutive" if model.method == "moments" else (
-            f"among {listing(frame.design.names)}, one is constant there, a polynomial in time, or "
-            "without events" if model.x.size else "its trend has no finite estimate"
+        cause = (
+            "too few of its times are consecutive"
+            if model.method == "moments"
+            else (
+                f"among {listing(frame.design.names)}, one is constant there, a polynomial in "
+                "time, or without events"
+                if model.x.size
+                else "its trend has no finite estimate"
+            )
         )
         raise DataError(f"No trend can be fitted to {grid.where(failed)}: {cause}.")
     if not model.is_poisson and (exact := np.flatnonzero(~variances.any(axis=1))).size:
         raise DataError(
-            f"In {grid.where(exact)}, {name} is fitted exactly, so there is no variance to estimate."
+            f"In {grid.where(exact)}, {name} is fitted exactly, which leaves no variance."
         )
 
 
@@ -202,5 +225,7 @@ def _stack(basis: Basis, smoothed: Smoothed) -> Estimate:
     if not basis.aliased.size:
         return Estimate(basis, basis.transform, coef, basis.transform)
     cov = block_diag(*smoothed.loadings @ smoothed.loadings.mT)
-    transform = np.kron(np.eye(m), basis.transform)
-    return Estimate(replace(basis, transform=transform, aliased=np.tile(basis.aliased, m)), transform, coef, cov)
+    transform = np.asarray(np.kron(np.eye(m), basis.transform), dtype=np.float64)
+    return Estimate(
+        replace(basis, transform=transform, aliased=np.tile(basis.aliased, m)), transform, coef, cov
+    )

@@ -55,7 +55,7 @@ class LocalTrendResults(Results, HasLikelihood):
     family: Family
 
     @property
-    def llf(self) -> float:  # type: ignore[override]
+    def llf(self) -> float:
         return float(self._smoothed.llf.sum())
 
     @property
@@ -64,7 +64,9 @@ class LocalTrendResults(Results, HasLikelihood):
         values = self._variances[:, : len(names)]
         if not groups:
             return pd.Series(values[0], names, copy=True)
-        return pd.DataFrame(values, pd.Index(groups.factor.levels, name=groups.name), names, copy=True)
+        return pd.DataFrame(
+            values, pd.Index(groups.factor.levels, name=groups.name), names, copy=True
+        )
 
     @property
     def states(self) -> pd.DataFrame:
@@ -116,7 +118,9 @@ class LocalTrendResults(Results, HasLikelihood):
         >>> yearly = mm.datasets.load("testisdk").groupby("P", as_index=False).sum()
         >>> fit = mm.local_trend("D ~ 1", yearly, time="P", family="poisson", exposure="Y", order=1)
         >>> fit.forecast(1, {"P": [1997], "Y": [2.6e6]}).round(1)
-        x
+               mean    se  lower  upper
+        P
+        1997  314.1  22.0  272.0  358.0
         """
         model, horizon = self._model, whole("steps", steps, 1, MAX_TIMES // 10)
         self._check_methods([choose("method", method, ("fitted", "tuned", "baseline"))])
@@ -168,11 +172,17 @@ class LocalTrendResults(Results, HasLikelihood):
         --------
         >>> import medmodels as mm
         >>> yearly = mm.datasets.load("testisdk").groupby("P", as_index=False).sum()
-        >>> mm.local_trend("D ~ 1", yearly, time="P").backtest(3).scores.round(2)
-        x
+        >>> mm.local_trend("D ~ 1", yearly, time="P").backtest(3, min_length=15).scores.round(2)
+                   n   rmse  rmspe  coverage
+        method
+        fitted    37  20.25   0.10      0.84
+        tuned     37  23.09   0.11      0.81
+        baseline  37  19.92   0.10      0.78
         """
         default = ["fitted"] if self._model.is_poisson else ["fitted", "tuned", "baseline"]
-        chosen = [choose("methods", name, METHODS) for name in np.ravel(methods or default).tolist()]
+        chosen = [
+            choose("methods", name, METHODS) for name in np.ravel(methods or default).tolist()
+        ]
         self._check_methods(chosen)
         return self._rehearsal(whole("steps", steps, 1, MAX_TIMES), min_length).table(chosen, alpha)
 
@@ -205,9 +215,12 @@ class LocalTrendResults(Results, HasLikelihood):
         >>> yearly = mm.datasets.load("testisdk").groupby("P", as_index=False).sum()
         >>> fit = mm.local_trend("D ~ 1", yearly.query("P != 1970"), time="P")
         >>> fit.predict({"P": [1970]}, interval="confidence").round(1)
-        x
+             fit   se  lower  upper
+        0  150.0  4.8  140.6  159.3
         """
-        is_logged = choose("type", type, ("response", "link")) == "response" and self._model.is_poisson
+        is_logged = (
+            choose("type", type, ("response", "link")) == "response" and self._model.is_poisson
+        )
         rows = new_rows(self._rows, newdata, with_roles=True)
         found = self._fitted if newdata is None else self._project(self._targets(rows))
         if interval is None:
@@ -230,8 +243,9 @@ class LocalTrendResults(Results, HasLikelihood):
         --------
         >>> import medmodels as mm
         >>> yearly = mm.datasets.load("testisdk").groupby("P", as_index=False).sum()
-        >>> mm.local_trend("D ~ 1", yearly, time="P").residuals("standardized").abs().max().round(1)
-        x
+        >>> residuals = mm.local_trend("D ~ 1", yearly, time="P").residuals("standardized")
+        >>> int((residuals.abs() > 2.9).sum())
+        1
         """
         places = self._model.grid.places
         if choose("type", type, ("response", "standardized")) == "standardized":
@@ -239,7 +253,9 @@ class LocalTrendResults(Results, HasLikelihood):
         return self._by_row(self._model.y[places] - self.fittedvalues.to_numpy())
 
     @checked_options
-    def simulate(self, n: int = 1, *, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
+    def simulate(
+        self, n: int = 1, *, seed: int | np.random.Generator | None = None
+    ) -> pd.DataFrame:
         """Draw new series for the fitted rows, from each one's estimated first state.
 
         Parameters
@@ -292,9 +308,15 @@ class LocalTrendResults(Results, HasLikelihood):
         grid, number, label = self._model.grid, 0, self._rows.response_name
         if groups := grid.groups:
             labels = groups.factor.labels
-            number = 0 if series is None else labels.index(choose("series", label_of(series), labels))
+            number = (
+                0 if series is None else labels.index(choose("series", label_of(series), labels))
+            )
             label += f", {groups.name} {labels[number]}"
-            forecast = None if forecast is None else forecast.loc[[groups.factor.levels[number]]].droplevel(0)
+            forecast = (
+                None
+                if forecast is None
+                else forecast.loc[[groups.factor.levels[number]]].droplevel(0)
+            )
         rows = np.flatnonzero(grid.series == number)
         rows = rows[grid.places[rows].argsort()]
         trend = pd.DataFrame(self.predict(interval="confidence", alpha=alpha)).iloc[rows]
@@ -306,7 +328,9 @@ class LocalTrendResults(Results, HasLikelihood):
     def _fitted(self) -> Projection:
         model, grid = self._model, self._model.grid
         own = model.targets(model.whole, grid.series, grid.places - grid.bounds[grid.series])
-        return Projection(*model.signal(model.whole, self._smoothed, own), self._variances[grid.series, 0])
+        return Projection(
+            *model.signal(model.whole, self._smoothed, own), self._variances[grid.series, 0]
+        )
 
     def _project(self, targets: Targets) -> Projection:
         return self._model.project(self._model.whole, self._variances, targets)
@@ -317,10 +341,14 @@ class LocalTrendResults(Results, HasLikelihood):
             series = rows.subject.conformed(grid.groups.factor.levels, grid.groups.name).codes
         times = read_times(rows.roles["time"], grid.name)
         if (early := (steps := grid.steps(series, times)) < 0).any():
-            raise DataError(f"{grid.name} {listing(times[early].tolist())} is before its series began.")
+            raise DataError(
+                f"{grid.name} {listing(times[early].tolist())} is before its series began."
+            )
         offset = np.zeros(len(times)) if rows.offset is None else rows.offset
         if "exposure" in rows.roles:
-            offset = offset + log_exposure(rows.roles["exposure"], self._rows.option_name("exposure"))
+            offset = offset + log_exposure(
+                rows.roles["exposure"], self._rows.option_name("exposure")
+            )
         return Targets(series, steps, rows.x[:, self._kept], offset)
 
     def _future(self, series: Indices, steps: Indices, newdata: Any) -> Targets:
@@ -337,7 +365,10 @@ class LocalTrendResults(Results, HasLikelihood):
         found = keys.get_indexer(pd.Index(series * 2 * MAX_TIMES + steps))
         if (lacking := np.flatnonzero(found < 0)[:1]).size:
             time = grid.times(series[lacking], steps[lacking])[0]
-            raise DataError(f"newdata has no complete row for {grid.name} {time} in {grid.where(series[lacking])}.")
+            raise DataError(
+                f"newdata has no complete row for {grid.name} {time} in "
+                f"{grid.where(series[lacking])}."
+            )
         return Targets(series, steps, given.x[found], given.offset[found])
 
     def _scaling(self, means: Floats, total: Any, horizon: int) -> Floats:
@@ -367,12 +398,14 @@ class LocalTrendResults(Results, HasLikelihood):
         times = pd.Index(grid.times(series, steps), name=grid.name, copy=False)
         if not (groups := grid.groups):
             return times
-        return pd.MultiIndex.from_arrays([pd.Index(groups.factor.levels, name=groups.name)[series], times])
+        return pd.MultiIndex.from_arrays(
+            [pd.Index(groups.factor.levels, name=groups.name)[series], times]
+        )
 
     @property
     def _n_parameters(self) -> int:
         model = self._model
-        return len(model.levels) * (2 * model.order + 3 + model.x.shape[1])
+        return len(model.levels) * (2 * model.order + 3 + int(self._kept.sum()))
 
     @property
     def _title(self) -> str:
@@ -386,7 +419,10 @@ class LocalTrendResults(Results, HasLikelihood):
         model, grid = self._model, self._model.grid
         last = (grid.origins + grid.step * (grid.lengths - 1)).max()
         gaps = f"; {len(model.y) - self.nobs} missing" * (len(model.y) > self.nobs)
-        facts = {"Family": str(self.family), "Times": f"{grid.name} {grid.origins.min():g} to {last:g}{gaps}"}
+        facts = {
+            "Family": str(self.family),
+            "Times": f"{grid.name} {grid.origins.min():g} to {last:g}{gaps}",
+        }
         if groups := grid.groups:
             facts["Series"] = f"{len(groups)} of {groups.name}, each fitted by itself"
         return facts

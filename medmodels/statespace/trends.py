@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import nbdtrik, pdtrik
 
-from medmodels.numerics.arrays import Floats, Indices, Mask, tally
+from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.results import Reference
 from medmodels.statespace._trend import Trends
 from medmodels.statespace.grid import Grid
@@ -120,18 +120,11 @@ class Model:
 
         The targets lie past their windows, which end in an observed time.
         """
-        m, lengths = len(windows.series), windows.lengths
-        variances, owners = np.tile(_FIXED, (m, 1)), np.repeat(np.arange(m), lengths)
-        steps = np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
-        own = self.targets(windows, owners, steps)
-        places = self.grid.bounds[windows.series[owners]] + steps
-        residuals = np.nan_to_num(self.y[places] - self.project(windows, variances, own).mean)
-        products = residuals * np.roll(residuals, 1) * (steps > 0)
-        rho = tally(owners, products) / np.maximum(tally(owners, residuals**2), 1e-300)
-        at, trend = targets.windows, self.project(windows, variances, targets, rescale=True)
+        starts, lengths, at = self.grid.bounds[windows.series], windows.lengths, targets.windows
+        rho, last = self._kernel(lengths).autoregress(starts, starts + lengths)
+        trend = self.project(windows, np.tile(_FIXED, (len(starts), 1)), targets, rescale=True)
         kept = rho[at] ** (targets.steps + 1 - lengths[at])
-        mean = trend.mean + kept * residuals[lengths.cumsum() - 1][at]
-        return Projection(mean, trend.variance, trend.noise * (1 - kept**2))
+        return Projection(trend.mean + kept * last[at], trend.variance, trend.noise * (1 - kept**2))
 
     def targets(self, windows: Windows, which: Indices, steps: Indices) -> Targets:
         """Times that lie on the grid, with the covariates and the offset that they have there."""
@@ -140,7 +133,9 @@ class Model:
         x, offset = self.x[places] + self.centres[series], self.offset[places] - self.levels[series]
         return Targets(which, steps, x, offset)
 
-    def signal(self, windows: Windows, smoothed: Smoothed, targets: Targets) -> tuple[Floats, Floats]:
+    def signal(
+        self, windows: Windows, smoothed: Smoothed, targets: Targets
+    ) -> tuple[Floats, Floats]:
         """The level plus the covariates' part and the offset, and its variance."""
         at, series = targets.windows, windows.series[targets.windows]
         states = smoothed.states[smoothed.firsts[at] + targets.steps]
@@ -157,7 +152,9 @@ class Model:
         critical, variance = Reference().critical(alpha), found.variance + found.noise
         if not self.is_poisson:
             se = np.sqrt(variance)
-            return np.column_stack([found.mean, se, found.mean - critical * se, found.mean + critical * se])
+            return np.column_stack(
+                [found.mean, se, found.mean - critical * se, found.mean + critical * se]
+            )
         return _describe_counts(found.mean, variance, alpha)
 
     def simulate(
@@ -186,10 +183,12 @@ class Model:
         eta = eta + sum(np.sqrt(variances[owners, j, None]) * path for j, path in enumerate(paths))
         if not self.is_poisson:
             return np.asarray(eta[grid.places])
-        return rng.poisson(np.exp(eta[grid.places].clip(max=40))).astype(np.float64)
+        return np.asarray(rng.poisson(np.exp(eta[grid.places].clip(max=40))), dtype=np.float64)
 
     def _kernel(self, spans: Indices) -> Trends:
-        return Trends(self.y, self.x, self.offset, self.order, self.is_poisson, int(spans.max(initial=1)))
+        return Trends(
+            self.y, self.x, self.offset, self.order, self.is_poisson, int(spans.max(initial=1))
+        )
 
 
 def _describe_counts(eta: Floats, variance: Floats, alpha: float) -> Floats:
@@ -197,5 +196,7 @@ def _describe_counts(eta: Floats, variance: Floats, alpha: float) -> Floats:
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         mean, excess = np.exp(eta + variance / 2), np.expm1(variance)
         levels, odds = np.array([[alpha / 2], [1 - alpha / 2]]), mean * excess
-        limits = np.where(odds > 1e-6, nbdtrik(levels, 1 / excess, 1 / (1 + odds)), pdtrik(levels, mean))
+        limits = np.where(
+            odds > 1e-6, nbdtrik(levels, 1 / excess, 1 / (1 + odds)), pdtrik(levels, mean)
+        )
         return np.column_stack([mean, np.sqrt(mean * (1 + odds)), *np.ceil(limits - 1e-9) + 0])
