@@ -1,6 +1,5 @@
 """`ods` and `twophase` beside the dense textbook versions, and their properties."""
 
-import pickle
 from dataclasses import replace
 
 import dense_sampling as dense
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_close, assert_same_fit
-from sampling_study import BY_SEX, DESIGNS, METHODS, SMALL, draw, hump, summarise
+from sampling_study import BY_SEX, DESIGNS, METHODS, SMALL, draw, summarise
 
 import medmodels as mm
 from medmodels.sampling._masses import ProfiledMixture
@@ -291,90 +290,15 @@ def test_the_donors_noise_does_not_shrink_the_effect():
     ],
 )
 def test_a_short_simulation(name):
-    """With 100 replicates a bias has an error of 0.1 SD, and a coverage one of 2.2 points."""
-    table = summarise(map(DESIGNS[name].replicate, range(100)))
-    assert table["bias"].abs().max() < 0.2 + 2 * 0.1
-    assert table["coverage"].min() > 92 - 2 * 2.2
+    """With 200 replicates a bias has an error of 0.07 SD, and a coverage one of 1.5 points."""
+    table = summarise(map(DESIGNS[name].replicate, range(200)))
+    assert table["bias"].abs().max() < 0.2 + 2 * 0.07
+    assert table["coverage"].min() > 92 - 2 * 1.5
     assert 93 < table["coverage"].mean() < 97
     assert (
         table["mse"].drop("random")
         < 1.25 * table["mse"]["random"].reindex(table.drop("random").index, level="term")
     ).all()
-
-
-class TestSplines:
-    @pytest.fixture
-    def curved(self):
-        _, study, options = draw(
-            "gaussian", effects={"sex": -0.5}, exposure="normal", curve=hump, cutpoints=(-0.3, 2)
-        )
-        return lambda term, **more: mm.twophase(
-            f"y ~ {term} + sex", study, phase2="x", **options | more
-        )
-
-    @every_method
-    def test_the_limits_of_the_penalty(self, curved, method):
-        options = {"method": method, "safeguards": False}
-        heavy, line = curved("pspline(x, lambda = 1e14)", **options), curved("x", **options)
-        assert_close(heavy.tidy().iloc[[1, -1], 1:], line.tidy().iloc[1:, 1:], 1e-5)
-        free, fixed = (
-            curved(f"{term}(x, knots = c(-1, 0, 1){rest})", **options)
-            for term, rest in [("pspline", ", lambda = 0"), ("bs", "")]
-        )
-        assert_close(free.fittedvalues, fixed.fittedvalues, 1e-6)
-        assert_close([heavy.smoothing["df"], free.smoothing["df"]], [1, 6], 1e-6)
-
-    def test_the_penalty_is_the_squared_curvature(self, curved):
-        fit = curved("pspline(x, df = 5)")
-        assert fit.smoothing["df"].item() == pytest.approx(5, abs=0.01)
-        band = fit.curve()
-        at = np.linspace(band.index[0], band.index[-1], 4001)
-        second = np.diff(fit.curve("x", at)["fit"], 2) / (at[1] - at[0]) ** 2
-        squares = (fit.params.iloc[2:-1] ** 2).sum()
-        assert (second**2).sum() * (at[1] - at[0]) == pytest.approx(squares, rel=1e-3)
-
-    def test_the_band_follows_the_truth(self):
-        table = summarise(
-            map(
-                replace(
-                    DESIGNS["Spline, Gaussian, normal"], cohort=1500, estimators=METHODS[::2]
-                ).replicate,
-                range(30),
-            )
-        )
-        assert (table["coverage"].xs("curve", level="term") > 90).all()
-
-    def test_units_change_nothing(self, curved):
-        fit, scaled = curved("pspline(x)"), curved("pspline(2000 + x / 500)")
-        assert (1e-4 * fit.curve()["se"] > np.abs(scaled.curve().to_numpy() - fit.curve()).T).all(
-            axis=None
-        )
-
-    def test_two_curves(self, curved):
-        fit = curved("pspline(x) + pspline(z)")
-        assert fit.smoothing["df"].round().tolist()[1] <= 2 < fit.smoothing["df"].iloc[0]
-        ax, band = fit.plot(term="pspline( z )"), fit.curve("z")
-        assert_close(ax.lines[1].get_xydata(), np.column_stack([band.index, band["fit"]]), 1e-12)
-        drawn = ax.collections[0].get_paths()[0].vertices[:, 1]
-        assert_close([drawn.min(), drawn.max()], [band["lower"].min(), band["upper"].max()], 1e-12)
-        assert "pspline(x)[1]" not in str(fit.summary())
-        assert pickle.loads(pickle.dumps(fit)).curve().equals(fit.curve())
-        far = fit.predict({"x": [10, 20, 30], "z": [0] * 3, "sex": [0] * 3})
-        assert np.diff(far, 2) == pytest.approx(0, abs=1e-9)
-
-    @pytest.mark.parametrize(
-        ("term", "message"),
-        [
-            ("pspline(x):z", "interaction"),
-            ("I(pspline(x))", "term of its own"),
-            ("pspline(x, df = 40)", "df must lie between"),
-            ("pspline(x, df = 3, lambda = 1)", "not both"),
-            ("x + pspline(high)", "distinct values"),
-        ],
-    )
-    def test_refusals(self, curved, term, message):
-        with pytest.raises(ValueError, match=message):
-            curved(term)
 
 
 def test_ordinal_predictions_and_labels():

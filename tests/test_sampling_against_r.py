@@ -23,6 +23,9 @@ def test_stored_case(case):
     if "curve" in want:
         # mgcv chooses by the Laplace approximation, which moves the working weights too.
         rtol = 1e-6 if "lambda" in case["formula"] else 0.03
+        if "lambda" not in case["formula"]:  # and its band takes the choice as known
+            chosen = f"pspline(age, lambda = {fit.smoothing['lambda'].item()})"
+            fit = mm.twophase(case["formula"].replace("pspline(age)", chosen), data, **options)
         assert_close(fit.curve(at=want["at"])[["fit", "se"]], want["curve"], rtol)
         assert_close(fit.smoothing["df"], want["df"], rtol)
         assert_close([fit.params.iloc[1], fit.bse.iloc[1]], want["histol"], rtol)

@@ -67,7 +67,7 @@ def pspline(
             )
         pieces = min(_PIECES, len(distinct) // _VALUES_A_PIECE)
         pieces = pieces if nterm is None else call.count(nterm, "nterm")
-        placed = place_knots(call, distinct, pieces - 1, knots, None)
+        placed = place_knots(call, _crowded_at_the_ends(distinct, pieces), pieces - 1, knots, None)
         if not np.diff(placed[0]).all():
             raise call.error("a knot is listed twice")
         weights = _weights(sample, *placed)
@@ -78,6 +78,14 @@ def pspline(
     spline = call.learn(learn)
     labels = ["linear", *map(str, range(1, spline.weights.shape[1]))]
     return Matrix(spline.columns(values), labels)
+
+
+def _crowded_at_the_ends(distinct: Floats, pieces: int) -> Floats:
+    """The ends of the pieces. At even quantiles one piece would span the whole of a long tail."""
+    shares, last = np.linspace(0, 1, pieces + 1), len(distinct) - 1
+    even = min(2 * pieces, last)  # leaves each piece two values
+    ranks = even * shares + (last - even) * np.sin(np.pi / 2 * shares) ** 2
+    return np.asarray(np.interp(ranks, np.arange(last + 1), distinct))
 
 
 def _smoothing(

@@ -62,7 +62,8 @@ class Estimator(ABC):
         coef, bread = maximum.solution.coef, maximum.bread
         # As a prior, a penalty adds to the score's variance what it adds to the information.
         prior = penalty_of(smooths, len(coef), as_noise=True) - penalty_of(smooths, len(coef))
-        return Fit(maximum, smooths, bread + bread @ (self.excess(coef) + np.diag(prior)) @ bread)
+        cov = bread + bread @ (self.excess(coef) + np.diag(prior)) @ bread
+        return Fit(maximum, smooths, cov + sum(smooth.doubt for smooth in smooths.values()))
 
 
 class Weighted(Estimator):

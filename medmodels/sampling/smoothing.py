@@ -29,19 +29,24 @@ _CANDIDATES = 400
 
 
 class Smooth(NamedTuple):
-    """A spline's penalty is ``multiplier * weights @ coef**2``, with the chapter's lambda."""
+    """A spline's penalty is ``multiplier * weights @ coef**2``, with the chapter's lambda.
+
+    `doubt` is what the error in a chosen multiplier adds to the covariance of the parameters.
+    """
 
     spline: Spline
     weights: Floats
     multiplier: float = 0.0
     df: float = np.nan
     design_effect: float = 1.0
+    doubt: Floats | float = 0.0
 
 
 class _Spectrum(NamedTuple):
     h: Floats
     j: Floats
     t: Floats
+    directions: Floats  # in which the parameters move with each component
 
     def df(self, penalties: Floats) -> Floats:
         return np.asarray(1 + (self.h / (self.h + penalties[:, None])).sum(axis=1))
@@ -52,17 +57,38 @@ class _Spectrum(NamedTuple):
 
     def choose(self, df: float | None) -> float:
         """The penalty that gives `df`, or else the most likely one."""
-        logs = np.linspace(np.log(self.h.min()) - 8, np.log(self.h.max()) + 10, _CANDIDATES)
-        penalties = np.exp(logs)
+        penalties = self._candidates()
+        logs = np.log(penalties)
         if df is not None:
             return float(np.exp(np.interp(-df, -self.df(penalties), logs)))
-        spreads = self.h**2 * (self.design_effects(penalties) / penalties)[:, None] + self.j
-        misfit = (np.log(spreads) + self.t**2 / spreads).sum(axis=1)
+        misfit = self._misfit(self.design_effects(penalties) / penalties)
         if not 0 < (best := int(misfit.argmin())) < _CANDIDATES - 1:
             return float(penalties[best])
         before, at, after = misfit[best - 1 : best + 2]
         nudge = (before - after) / (2 * (before - 2 * at + after) + 1e-300)
         return float(np.exp(logs[best] + nudge * (logs[1] - logs[0])))
+
+    def doubt(self, chosen: float) -> Floats:
+        """The further squared error of a fit, on average over tau (Kass and Steffey, 1989)."""
+        penalties = np.append(self._candidates(), chosen)
+        noises, sums = penalties * self.design_effects(penalties), self.h + penalties[:, None]
+        priors = (noises / penalties**2)[:-1]
+        misfit = self._misfit(priors)
+        weights = np.exp((misfit.min() - misfit) / 2) * np.sqrt(priors)  # flat in tau
+        weights /= weights.sum()
+        fits, variances = self.t / sums, (self.j + noises[:, None]) / sums**2
+        gaps, wider = fits[:-1] - fits[-1], weights @ variances[:-1] - variances[-1]
+        further = (gaps.T * weights) @ gaps + np.diag(np.maximum(wider, 0))
+        return np.asarray(self.directions.T @ further @ self.directions)
+
+    def _candidates(self) -> Floats:
+        ends = np.log(self.h.min()) - 8, np.log(self.h.max()) + 10
+        return np.exp(np.linspace(*ends, _CANDIDATES))
+
+    def _misfit(self, priors: Floats) -> Floats:
+        """Minus twice the log-likelihood of t, for each tau^2."""
+        spreads = self.h**2 * priors[:, None] + self.j
+        return np.asarray((np.log(spreads) + self.t**2 / spreads).sum(axis=1))
 
 
 def penalty_of(smooths: Mapping[str, Smooth], size: int, as_noise: bool = False) -> Floats:
@@ -127,10 +153,12 @@ def _tuned(
         if multiplier is None:
             multiplier = spectrum.choose(smooth.spline.df or df) / 2
         at = np.array([2 * multiplier])
+        is_chosen = smooth.spline.penalty is None and smooth.spline.df is None
         tuned[label] = smooth._replace(
             multiplier=multiplier,
             df=float(spectrum.df(at)[0]),
             design_effect=float(spectrum.design_effects(at)[0]),
+            doubt=spectrum.doubt(2 * multiplier) if keep and is_chosen else 0.0,
         )
     return tuned
 
@@ -144,4 +172,4 @@ def _spectrum(weights: Floats, information: Floats, variance: Floats, score: Flo
     floor = 1e-13 * np.abs(h).max()
     excess = np.vecdot(partial @ variance, partial) - h
     h = np.maximum(np.abs(h), floor)
-    return _Spectrum(h, h + np.maximum(excess, 0), partial @ score)
+    return _Spectrum(h, h + np.maximum(excess, 0), partial @ score, partial)

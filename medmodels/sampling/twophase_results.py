@@ -63,7 +63,8 @@ class TwoPhaseResults(SampleResults):
         """A ``pspline()`` term with its pointwise band, on the scale of the link.
 
         The curve averages zero over the rows that have its variable. The band allows for the bias
-        of smoothing, so its coverage holds on average along the curve (Nychka, 1988).
+        of smoothing and for the choice of its amount, so its coverage holds on average along the
+        curve (Nychka, 1988).
 
         Parameters
         ----------
@@ -88,9 +89,9 @@ class TwoPhaseResults(SampleResults):
         >>> fit.curve(at=[6, 18, 60]).round(2)
               fit    se  lower  upper
         age
-        6    0.12  0.14  -0.16   0.39
-        18  -0.41  0.10  -0.61  -0.21
-        60   0.18  0.11  -0.04   0.40
+        6    0.09  0.17  -0.24   0.42
+        18  -0.38  0.14  -0.65  -0.11
+        60   0.21  0.11  -0.00   0.42
         """
         spline, columns = self._frame.splines[self._find_spline(term)]
         _, low, high = spline.knots

@@ -30,7 +30,9 @@ ordinal <- function(link) {
 # mgcv's cubic B-splines with the integrated squared second derivative, on the same knots.
 spline <- function(response, family, lambda) {
   x <- nwtco$age
-  inner <- quantile(unique(x), 1:9 / 10, names = FALSE)
+  last <- length(unique(x)) - 1
+  ranks <- 2 * 1:9 + (last - 20) * sin(pi * 1:9 / 20)^2
+  inner <- quantile(unique(x), ranks / last, names = FALSE)
   knots <- list(age = c(min(x) - 3:0, inner, max(x) + 0:3))
   formula <- as.formula(paste(response, "~ factor(histol) + s(age, bs = 'bs', k = 13, m = c(3, 2))"))
   control <- gam.control(scalePenalty = FALSE, epsilon = 1e-13)
