@@ -17,9 +17,9 @@ from medmodels.numerics.arrays import Floats, Indices
 from medmodels.sampling._law import Kind
 from medmodels.sampling.cohort import Cohort
 from medmodels.sampling.law import Law
-from medmodels.sampling.subjects import Subjects
 
 _ENOUGH = 12  # effective donors
+_SPARSE = 7  # subjects for each validated one, past which more donors are needed
 _TYPICAL = np.linspace(0.1, 0.9, 5) + 1e-9  # quantiles of the donors, clear of their steps
 _TOO_SHARP = 0.2  # the squared relative error of a typical density
 _POINTS = 60
@@ -33,18 +33,20 @@ class Outcomes(NamedTuple):
     sides: Indices
 
 
-def censor(
-    subjects: Subjects, rows: Indices, lent: Floats, masses: Floats, counts: Floats, coef: Floats
-) -> Outcomes | None:
-    """The outcomes of a node's `rows`, given what its donors have `lent`; None if all stand."""
-    law, y = subjects.law, subjects.y[rows]
+def censor(cohort: Cohort, rows: Indices, own: slice, coef: Floats) -> Outcomes | None:
+    """The outcomes of a node's `rows`, given its `own` donors; None if all stand."""
+    subjects, nodes = cohort.subjects, cohort.nodes
+    law, y, donors = subjects.law, subjects.y[rows], nodes.donors.rows[own]
     if law.is_categorical:
         return None
+    lent, masses, counts = cohort.lent[donors], nodes.masses[own], nodes.counts[donors]
+    # A larger cohort shows more of the tail that the donors lack.
+    enough = _ENOUGH * max(1, nodes.sizes.sum() / nodes.counts.sum() / _SPARSE) ** 0.5
     slopes, effects, limits = coef[law.n_own :], lent[:, : len(coef)] @ coef, []
     eta = subjects.z[rows, : len(slopes)] @ slopes + subjects.offset[rows]
     for side in (-1, 1):
         noise = _noise(law, coef, eta.mean() + side * (side * effects).max())
-        limit = eta + side * _reach(side * effects / noise, masses, counts) * noise
+        limit = eta + side * _reach(side * effects / noise, masses, counts, enough) * noise
         limits.append(limit if law.kind == Kind.GAUSSIAN else np.floor(np.exp(limit.clip(max=700))))
     low, high = limits
     sides = np.where(y > high, 1, np.where(y < low, -1, 0))
@@ -82,12 +84,12 @@ def _noise(law: Law, coef: Floats, eta: float) -> float:
     return float(np.exp(coef[0] if law.kind == Kind.GAUSSIAN else -eta / 2))
 
 
-def _reach(effects: Floats, masses: Floats, counts: Floats) -> float:
-    """The highest residual that enough donors could explain."""
+def _reach(effects: Floats, masses: Floats, counts: Floats, enough: float) -> float:
+    """The highest residual that `enough` donors could explain."""
     points = np.linspace(masses @ effects, effects.max() + _BEYOND, _POINTS)
     sizes = _effective_donors(points, effects, masses, counts)
-    enough = np.flatnonzero(sizes >= min(_ENOUGH, sizes.max() / 2))[-1]
-    return np.inf if enough == _POINTS - 1 else float(points[enough])
+    last = np.flatnonzero(sizes >= min(enough, sizes.max() / 2))[-1]
+    return np.inf if last == _POINTS - 1 else float(points[last])
 
 
 def _effective_donors(residuals: Floats, effects: Floats, masses: Floats, counts: Floats) -> Floats:

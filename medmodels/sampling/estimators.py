@@ -131,10 +131,9 @@ class Estimated(Estimator):
     def _node(self, own: slice, span: slice) -> Mixture:
         cohort, nodes, outcomes = self.cohort, self.cohort.nodes, None
         rows, weights = cohort.borrowers.rows[span], cohort.borrowed[span]
-        donors, masses = nodes.donors.rows[own], nodes.masses[own]
-        lent = cohort.lent[donors]
+        lent, masses = cohort.lent[nodes.donors.rows[own]], nodes.masses[own]
         if self.pilot is not None:
-            outcomes = censor(cohort.subjects, rows, lent, masses, nodes.counts[donors], self.pilot)
+            outcomes = censor(cohort, rows, own, self.pilot)
             self.n_censored += float(weights @ np.abs(outcomes.sides)) if outcomes else 0
         return self._mixture(own, cohort.subjects, rows, weights, lent, masses, outcomes)
 
