@@ -204,15 +204,16 @@ class Study:
         self.trend = columns, inverse, residuals
 
     def censor(self):
-        """A Gaussian outcome, past the last of 60 residuals that 12 donors could explain."""
+        """A Gaussian outcome, past the last of 60 residuals that enough donors could explain."""
         theta = self.pilot()
+        enough = 12 / min(1, 7 * len(self.lent) / len(self.y)) ** 0.5
         coef, sigma = theta[:-1], np.exp(theta[-1])
 
         def reach(effects, masses):
             points = np.linspace(masses @ effects, effects.max() + 6, 60)
             posterior = masses * np.exp(-0.5 * (points[:, None] - effects) ** 2)
             sizes = posterior.sum(axis=1) ** 2 / (posterior**2).sum(axis=1)
-            last = np.flatnonzero(sizes >= min(12, sizes.max() / 2))[-1]
+            last = np.flatnonzero(sizes >= min(enough, sizes.max() / 2))[-1]
             return np.inf if last == 59 else points[last]
 
         for g, node in enumerate(self.nodes):

@@ -118,10 +118,12 @@ def test_kernel_equals_the_dense_version(family, method):
     assert_equals_dense(fit, want)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "ordinal"])
+@pytest.mark.parametrize(
+    ("family", "cohort"), [("gaussian", 700), ("gaussian", 2000), ("ordinal", 700)]
+)
 @pytest.mark.parametrize("method", METHODS[:2])
-def test_safeguards_equal_the_dense_version(family, method):
-    _, study, options = draw(family)
+def test_safeguards_equal_the_dense_version(family, cohort, method):
+    _, study, options = draw(family, cohort=cohort)
     fit = mm.twophase("y ~ x + z", study, phase2="x", bandwidth=1 / 4, method=method, **options)
     assert len(fit.safeguards) == (family == "gaussian") + (method == "estimated")
     model = dense.Study(family, *arrays(family, study, ["x", "z"]), np.zeros(len(study)))
