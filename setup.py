@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
@@ -10,6 +11,13 @@ SHARED = "medmodels.numerics._cython_runtime"  # memoryview support, compiled on
 CHECKED = os.environ.get("MEDMODELS_BOUNDSCHECK") == "1"
 # Without errno, sqrt is one instruction. No result changes: this is not fast-math.
 FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-fno-math-errno"]
+# NumPy's C library of random draws. A kernel that calls none of it takes nothing from it.
+RANDOM = {
+    "include_dirs": [np.get_include()],
+    "library_dirs": [str(Path(np.__file__).parent / part / "lib") for part in ("random", "_core")],
+    "libraries": ["npyrandom", "npymath"],
+    "define_macros": [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+}
 
 sources = {
     ".".join(path.with_suffix("").parts): path for path in sorted(Path("medmodels").rglob("*.pyx"))
@@ -19,7 +27,7 @@ sources[SHARED] = Path(SHARED.replace(".", "/") + ".c")
 setup(
     ext_modules=cythonize(
         [
-            Extension(name, [path.as_posix()], extra_compile_args=FLAGS)
+            Extension(name, [path.as_posix()], extra_compile_args=FLAGS, **RANDOM)
             for name, path in sources.items()
         ],
         shared_utility_qualified_name=SHARED,

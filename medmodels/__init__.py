@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from medmodels.marginal import GEEResults, GLMResults, LMResults, gee, glm, lm, qic
     from medmodels.mixed import GLMMResults, LMMResults, glmer, lmer
     from medmodels.numerics.families import negative_binomial, quasi
-    from medmodels.results import Results
+    from medmodels.results import Results, SampledResults
     from medmodels.sampling import (
         ODSResults,
         SampleResults,
@@ -38,7 +38,21 @@ if TYPE_CHECKING:
         ods_sample,
         twophase,
     )
-    from medmodels.statespace import Backtest, LocalTrendResults, local_trend
+    from medmodels.statespace import (
+        Backtest,
+        CarcinogenesisPosterior,
+        CarcinogenesisResults,
+        EpidemicChain,
+        EpidemicResults,
+        IncubationPrior,
+        LocalTrendResults,
+        Pathway,
+        PathwayMixture,
+        StageResults,
+        aids_epidemic,
+        carcinogenesis,
+        local_trend,
+    )
     from medmodels.survival import CaseCohortResults, CoxResults, cch, coxph
 
 __version__ = "0.1.0"
@@ -46,25 +60,36 @@ __version__ = "0.1.0"
 __all__ = [
     "AliasWarning",
     "Backtest",
+    "CarcinogenesisPosterior",
+    "CarcinogenesisResults",
     "CaseCohortResults",
     "ConvergenceWarning",
     "CoxResults",
     "DataError",
+    "EpidemicChain",
+    "EpidemicResults",
     "ExtrapolationWarning",
     "FormulaError",
     "GEEResults",
     "GLMMResults",
     "GLMResults",
+    "IncubationPrior",
     "LMMResults",
     "LMResults",
     "LocalTrendResults",
     "ModelWarning",
     "ODSResults",
+    "Pathway",
+    "PathwayMixture",
     "Results",
     "SampleResults",
+    "SampledResults",
     "SeparationWarning",
+    "StageResults",
     "TwoPhaseResults",
+    "aids_epidemic",
     "anova",
+    "carcinogenesis",
     "cch",
     "coxph",
     "datasets",
@@ -90,7 +115,7 @@ _HOMES = {
     "inference": ["anova"],
     "mixed": ["GLMMResults", "LMMResults", "glmer", "lmer"],
     "numerics.families": ["negative_binomial", "quasi"],
-    "results": ["Results"],
+    "results": ["Results", "SampledResults"],
     "sampling": [
         "ODSResults",
         "SampleResults",
@@ -100,7 +125,21 @@ _HOMES = {
         "ods_sample",
         "twophase",
     ],
-    "statespace": ["Backtest", "LocalTrendResults", "local_trend"],
+    "statespace": [
+        "Backtest",
+        "CarcinogenesisPosterior",
+        "CarcinogenesisResults",
+        "EpidemicChain",
+        "EpidemicResults",
+        "IncubationPrior",
+        "LocalTrendResults",
+        "Pathway",
+        "PathwayMixture",
+        "StageResults",
+        "aids_epidemic",
+        "carcinogenesis",
+        "local_trend",
+    ],
     "survival": ["CaseCohortResults", "CoxResults", "cch", "coxph"],
 }
 

@@ -154,7 +154,9 @@ def describe(name: str) -> str:
         *(_wrap(meaning, f"  {column:{width}}  ") for column, meaning in entry.columns.items()),
         "",
         _wrap(entry.citation, "Citation: "),
-        f"Source:   R package {entry.package}",
+        "Source:   a printed table, in none of R's packages"
+        if entry.package == "none"
+        else f"Source:   R package {entry.package}",
         f"Licence:  {entry.license}",
     ]
     return "\n".join(lines)

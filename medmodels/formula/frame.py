@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,8 @@ class Grammar:
         Its own options that name a column, such as ``time``.
     lists
         Those that name any number of columns.
+    sides
+        Those that hold a one-sided formula, for another of its parameters.
     baseline
         Whether a baseline hazard stands in for the intercept.
     random
@@ -47,9 +49,17 @@ class Grammar:
     specials: frozenset[str] = frozenset(["offset", "cluster"])
     roles: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()
+    sides: tuple[str, ...] = ()
     baseline: bool = False
     needs_response: bool = True
     random: bool = False
+
+
+class Side(NamedTuple):
+    """The design of an option's one-sided formula."""
+
+    design: Design
+    x: Floats
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,7 @@ class Frame:
     random: tuple[RandomTerm, ...] = ()
     lists: Mapping[str, Mapping[str, Column]] = field(default_factory=dict)
     phases: Phases | None = None
+    sides: Mapping[str, Side] = field(default_factory=dict)
 
     @property
     def response_name(self) -> str:
@@ -164,7 +175,8 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         bars += expand(read_formula(f"~ (1 | {subject_node.text})")).random
         subject_node = None
     phases = read_phases(mask, formula, terms, options["phase2"]) if "phase2" in options else None
-    variables = _read_variables(mask, [terms, *(bar.effects for bar in bars)])
+    sides = {name: _read_side(name, options) for name in grammar.sides if options[name] is not None}
+    variables = _read_variables(mask, [terms, *(bar.effects for bar in bars), *sides.values()])
     mask.excused.clear()  # in any other role a variable is needed in every row
     groupings = {nodes: read_groups(mask, *nodes) for bar in bars for nodes in bar.groupings}
     offset = read_offset(mask, terms, options["offset"])
@@ -201,6 +213,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         random += [
             RandomTerm(nodes, groups[nodes], effects, x, bar.correlated) for nodes in bar.groupings
         ]
+    designs = {name: build_design(side, values, rows.n_used, False) for name, side in sides.items()}
     frame = Frame(
         formula,
         terms,
@@ -219,11 +232,22 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         tuple(random),
         {role: {name: used(v) for name, v in named.items()} for role, named in lists.items()},
         phases and phases.take(rows.positions),
+        {name: Side(own, own.fill(values, rows.n_used)) for name, own in designs.items()},
     )
     if frame.phases:
         frame.x[np.ix_(~frame.phases.validated, frame.phases.columns(design))] = np.nan
     _check_weights(frame)
     return frame
+
+
+def _read_side(name: str, options: Mapping[str, Any]) -> Terms:
+    text = options[name]
+    if isinstance(text, str) and text.lstrip().startswith("~"):
+        formula = read_formula(text)
+        if not (formula.has_dot or formula.subject or (terms := expand(formula)).random):
+            if not terms.specials:
+                return terms
+    raise FormulaError(f"{name} must be a one-sided formula of plain terms, such as '~ dose'.")
 
 
 def _read_variables(mask: RowMask, parts: list[Terms]) -> dict[Node, Column]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,6 +35,7 @@ class NewRows:
     groups: list[Factor]  # and its labels
     roles: Mapping[str, Column] = field(default_factory=dict)
     subject: Factor | None = None
+    sides: Mapping[str, Floats] = field(default_factory=dict)
 
     def spread(self, values: Floats) -> Floats:
         """Values for the complete rows, with NaN in the others."""
@@ -57,14 +58,19 @@ def new_rows(
     with_random: bool = False,
     with_groups: bool = False,
     with_roles: bool = False,
+    zeroed: Collection[str] = (),
+    among: Indices | None = None,
 ) -> NewRows:
-    """The rows of `data`, or the fit's own if it is None. Only the parts asked for are needed."""
+    """The rows of `data`, or the fit's own if it is None. Only the parts asked for are needed.
+
+    With `zeroed` columns, the rows are those `among` the data, whether complete or not.
+    """
     if data is None:
         strata = frame.strata.factor.codes if frame.strata else None
         random, groups = [t.x for t in frame.random], [t.groups.factor for t in frame.random]
-        return NewRows(
-            frame.rows.labels, None, frame.x, frame.offset, strata, frame.response, random, groups
-        )
+        own = frame.x, frame.offset, strata, frame.response, random, groups
+        sides = {name: side.x for name, side in frame.sides.items()}
+        return NewRows(frame.rows.labels, None, *own, sides=sides)
     wanted = frame.roles if with_roles else {}
     for name in ("offset", *wanted):
         if not isinstance(frame.options[name], str | None):
@@ -73,8 +79,10 @@ def new_rows(
                 f"{name} as a column name or an expression."
             )
     table = Table(data)
+    table.set_to_zero(zeroed)
     mask = RowMask(Scope(table, frame.options["env"], frame.memory))
     designs = [frame.design, *(term.design for term in frame.random if with_random)]
+    designs += [side.design for side in frame.sides.values()]
     stratifying = frame.terms.special("strata") if with_strata else []
     nodes = [*(node for design in designs for node in design.variables), *stratifying]
     variables = {node: mask.read(node) for node in dict.fromkeys(nodes)}
@@ -88,7 +96,7 @@ def new_rows(
     response = (
         mask.read(frame.formula.response) if with_response and frame.formula.response else None
     )
-    positions = mask.complete_rows()
+    positions = among if zeroed else mask.complete_rows()
 
     def used(value: Any) -> Any:
         return value if value is None or positions is None else take(value, positions)
@@ -98,6 +106,7 @@ def new_rows(
 
     n_rows = table.n_rows if positions is None else len(positions)
     x, *random = (design.fill(conformed(design, design.variables), n_rows) for design in designs)
+    sides = {name: random.pop() for name in reversed(list(frame.sides))}
     strata = None
     if frame.strata and stratifying:
         found = join_strata(frame.terms, conformed(frame.design, stratifying))
@@ -105,6 +114,5 @@ def new_rows(
         strata = found.factor.conformed(frame.strata.factor.labels, found.name).codes
     groups = [used(labels) for labels in groups]
     parts = used(offset), strata, used(response), random, groups
-    return NewRows(
-        table.index, positions, x, *parts, {k: used(v) for k, v in roles.items()}, used(subject)
-    )
+    roles = {name: used(value) for name, value in roles.items()}
+    return NewRows(table.index, positions, x, *parts, roles, used(subject), sides)

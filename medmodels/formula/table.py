@@ -57,6 +57,10 @@ class Table:
             self._columns[name] = read_column(self._fetch(name), name)
         return self._columns[name]
 
+    def set_to_zero(self, names: Collection[str]) -> None:
+        """As far as this table is concerned. The data are left alone."""
+        self._columns |= {name: np.zeros(self.n_rows) for name in names}
+
     def _fetch(self, name: str) -> Any:
         if not isinstance(self._data, pd.DataFrame):
             return self._data[name]

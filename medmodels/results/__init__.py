@@ -13,6 +13,7 @@ from medmodels.results.diagnosis import (
 from medmodels.results.frames import FitTable
 from medmodels.results.independent import fit_independent
 from medmodels.results.mean import MeanResults
+from medmodels.results.sampled import SampledResults
 from medmodels.results.summary import Facts, Summary
 from medmodels.results.wald import Reference, Test
 
@@ -24,6 +25,7 @@ __all__ = [
     "MeanResults",
     "Reference",
     "Results",
+    "SampledResults",
     "Summary",
     "Test",
     "alias_warnings",

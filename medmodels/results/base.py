@@ -414,12 +414,12 @@ class Results(ABC):
         setup = {"Call": self._call.text(self.formula), "Rows": rows, **self._setup()}
         notes = [f"Warning: {warning}" for warning in self.warnings] + self._notes()
         with own_threads(*frame.x.shape):
-            table = coefficient_table(
-                frame.design, self._estimate, self._reference_for(), self._ratio, alpha
-            )
-            if (shown := self._shown) is not None:
-                table = list(compress(table, [True, *shown]))
-            return Summary(self._title, setup, table, self._statistics(), notes)
+            return Summary(self._title, setup, self._table(alpha), self._statistics(), notes)
+
+    def _table(self, alpha: float) -> list[list[str]]:
+        design, shown = self._frame.design, self._shown
+        table = coefficient_table(design, self._estimate, self._reference_for(), self._ratio, alpha)
+        return table if shown is None else list(compress(table, [True, *shown]))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._call.text(self.formula)}, {self.nobs} observations>"

@@ -101,7 +101,7 @@ def band_plot(curve: pd.DataFrame, rug: Floats, label: str, ratios: bool, ax: Ax
 
 
 def trend_plot(
-    observed: Floats,
+    observed: Floats | None,
     trend: pd.DataFrame,
     forecast: pd.DataFrame | None,
     label: str,
@@ -110,8 +110,9 @@ def trend_plot(
     """A series about its `trend`, and what is forecast to follow. Each has its limits."""
     if ax is None:
         (ax,) = _new_axes(1, 6.4, 4.2)
-    ax.plot(trend.index, observed, ".", color="0.3", label="Observed")
-    for table, name, colour in ((trend, "Trend", "C0"), (forecast, "Forecast", "C1")):
+    if observed is not None:
+        ax.plot(trend.index, observed, ".", color="0.3", label="Observed")
+    for table, name, colour in ((trend, "Fitted", "C0"), (forecast, "Forecast", "C1")):
         if table is not None:
             ax.fill_between(
                 table.index, table["lower"], table["upper"], color=colour, alpha=0.2, linewidth=0
@@ -125,7 +126,8 @@ def trend_plot(
             )
     ax.set_xlabel(str(trend.index.name), parse_math=False)
     ax.set_ylabel(label, parse_math=False)
-    ax.legend(frameon=False)
+    if observed is not None:
+        ax.legend(frameon=False)
     return ax
 
 

@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from medmodels.errors import DataError, listing, positive
-from medmodels.formula import Frame, Groups, as_factor, numeric
+from medmodels.formula import Frame, Groups, as_factor, numeric, read_response
 from medmodels.formula.values import Column, Factor, label_of
 from medmodels.numerics.arrays import Floats, Indices, tally
+from medmodels.numerics.families import resolve_family
 
 MAX_TIMES = 100_000  # of one series, gaps and forecasts included
 _SPARSEST = 400  # times for each row, enough for yearly rows on a grid of days
@@ -58,7 +59,7 @@ class Grid:
 
     def steps(self, series: Indices, times: Floats) -> Indices:
         """How far each time is from its series' origin."""
-        return _count_steps(times, self.origins[series], self.step, self.name)
+        return count_steps(times, self.origins[series], self.step, self.name)
 
     def where(self, series: Indices) -> str:
         """Some series, for a message."""
@@ -82,6 +83,15 @@ def log_exposure(value: Column, name: str) -> Floats:
     return np.log(exposure)
 
 
+def read_counts(frame: Frame) -> Floats:
+    y = read_response(frame, resolve_family("poisson", None)).outcome.y
+    if (fractional := y % 1 != 0).any():
+        raise DataError(
+            f"{frame.response_name} is not a whole count in {frame.rows.name(fractional)}."
+        )
+    return y
+
+
 def read_grid(frame: Frame, step: float) -> Grid:
     if "time" not in frame.roles:
         raise DataError("time= must name the column of times, so that gaps are seen as gaps.")
@@ -93,7 +103,7 @@ def read_grid(frame: Frame, step: float) -> Grid:
     origins = np.full(len(groups) if groups else 1, np.inf)
     np.minimum.at(origins, series, times)
     steps, lengths = (
-        _count_steps(times, origins[series], step, name),
+        count_steps(times, origins[series], step, name),
         np.zeros(len(origins), np.intp),
     )
     np.maximum.at(lengths, series, steps + 1)
@@ -105,13 +115,12 @@ def read_grid(frame: Frame, step: float) -> Grid:
         rows = grid.places == grid.places[repeats.argmax()]
         raise DataError(
             f"In {grid.where(series[rows][:1])}, {name} {label_of(float(times[rows][0]))} occurs "
-            f"more than once ({frame.rows.name(rows)}). Sum such rows, or name each series after a "
-            "trailing bar."
+            f"more than once ({frame.rows.name(rows)}). Sum such rows, or fit each series by itself."
         )
     return grid
 
 
-def _count_steps(times: Floats, origins: Floats, step: float, name: str) -> Indices:
+def count_steps(times: Floats, origins: Floats, step: float, name: str) -> Indices:
     exact = (times - origins) / step
     steps = np.rint(exact)
     # Months typed as years to three decimals are out by up to a hundredth of a step.

@@ -16,7 +16,7 @@ from medmodels.numerics.basis import Basis, working_matrix
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.families import Family, resolve_family
 from medmodels.results import Call, alias_warnings
-from medmodels.statespace.grid import Grid, log_exposure, read_grid
+from medmodels.statespace.grid import Grid, log_exposure, read_counts, read_grid
 from medmodels.statespace.trend_results import LocalTrendResults
 from medmodels.statespace.trends import Model, Smoothed
 
@@ -158,11 +158,8 @@ def _read_model(
     frame: Frame, grid: Grid, family: Family, order: int, method: str, kept: Mask
 ) -> Model:
     outcome, x = read_response(frame, family).outcome, frame.x[:, kept]
-    y, offset, is_poisson = outcome.y, outcome.offset, family.name == "poisson"
-    if is_poisson and (fractional := y % 1 != 0).any():
-        raise DataError(
-            f"{frame.response_name} is not a whole count in {frame.rows.name(fractional)}."
-        )
+    offset, is_poisson = outcome.offset, family.name == "poisson"
+    y = read_counts(frame) if is_poisson else outcome.y
     if "exposure" in frame.roles:
         offset = offset + log_exposure(frame.roles["exposure"], frame.option_name("exposure"))
     if method == "moments" and x.size:

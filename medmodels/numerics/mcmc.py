@@ -1,0 +1,108 @@
+"""Several chains of the No-U-Turn sampler, side by side.
+
+They warm up in stages and share a metric. Each has its own random stream, and they meet only
+between stages, so the draws do not depend on the number of threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from medmodels.errors import DataError, flag, whole
+from medmodels.numerics._nuts import Chain, Density
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.threads import SERIAL_BLAS, run_chunks
+
+_WARM_UP = (15, 25, 40, 80, 200, 100)  # iterations; the metric is set after all but the last
+_SLICE = 250  # iterations between looks at the progress bar, and for Ctrl-C
+_MAX_STORED = 20_000_000  # numbers
+
+
+class Plan(NamedTuple):
+    chains: int
+    draws: int
+    seed: Any
+    progress: bool
+
+    @classmethod
+    def read(cls, options: Mapping[str, Any]) -> Plan:
+        chains, draws = options["chains"], options["draws"]
+        return cls(
+            whole("chains", chains, 2, 64),
+            whole("draws", draws, 20, 100_000),
+            options["seed"],
+            flag("progress", options["progress"]),
+        )
+
+
+class Sample(NamedTuple):
+    points: Floats  # chains by draws by parameters
+    n_divergent: int
+    n_gradients: int
+
+    @property
+    def pooled(self) -> Floats:
+        return self.points.reshape(-1, self.points.shape[2])
+
+
+def sample(
+    make: Callable[[], Density], centre: Floats, factor: Floats, plan: Plan, target: float = 0.8
+) -> Sample:
+    """Draw from a density that is finite at `centre`, and about as wide as `factor` makes a normal.
+
+    A higher `target` acceptance rate takes shorter steps, for a posterior that curves.
+    """
+    from tqdm.auto import tqdm  # slow to import
+
+    d = len(centre)
+    if plan.chains * plan.draws * d > _MAX_STORED:
+        raise DataError(f"The draws would hold over {_MAX_STORED:,} numbers. Ask for fewer.")
+    streams = np.random.default_rng(plan.seed).spawn(plan.chains)
+    chains = [_scattered(make(), centre, factor, rng) for rng in streams]
+    total, hidden = sum(_WARM_UP) + plan.draws, None if plan.progress else True
+
+    def advance(n: int, rate: float) -> Floats:
+        states = np.empty((len(chains), n, 2 * d + 1))
+        run_chunks(lambda i: chains[i].run(states[i], rate), len(chains))
+        bar.update(n)
+        return states
+
+    with SERIAL_BLAS, tqdm(total=total, desc="Sampling", disable=hidden, leave=False) as bar:
+        for stage, n in enumerate(_WARM_UP, 1):
+            for chain in chains:
+                chain.set_factor(factor)
+            states = advance(n, target)[:, n // 4 :].reshape(-1, 2 * d + 1)
+            if stage < len(_WARM_UP):
+                factor = _metric(states[:, :d], states[:, d:-1], factor)
+        slices = pairwise([*range(0, plan.draws, _SLICE), plan.draws])
+        points = np.concatenate([advance(b - a, 0)[..., :d] for a, b in slices], axis=1)
+    return Sample(points, sum(c.n_divergent for c in chains), sum(c.n_gradients for c in chains))
+
+
+def _scattered(density: Density, centre: Floats, factor: Floats, rng: np.random.Generator) -> Chain:
+    """Chains start far apart, so that R-hat can tell if they do not meet."""
+    shift = factor @ rng.normal(0, 2, len(centre))
+    for _ in range(60):
+        density.evaluate(centre + shift)
+        if np.isfinite(density.value):
+            return Chain(density, centre + shift, rng)
+        shift /= 2
+    raise DataError("The model gives the data no probability where the sampler starts.")
+
+
+def _metric(points: Floats, gradients: Floats, factor: Floats) -> Floats:
+    """A factor of the geometric mean of the points' covariance and the gradients' precision.
+
+    For a normal density that is its covariance, from as few draws as it has dimensions. Directions
+    that the draws leave out keep the old `factor`.
+    """
+    ridge = 1e-3 * np.eye(len(factor))
+    spread = np.atleast_2d(np.cov(np.linalg.solve(factor, points.T))) + ridge
+    root = np.linalg.cholesky(spread)
+    pull = np.atleast_2d(np.cov(factor.T @ gradients.T)) + ridge
+    values, vectors = np.linalg.eigh(root.T @ pull @ root)
+    return np.asarray(factor @ root @ vectors * values.clip(1e-12) ** -0.25)

@@ -1,0 +1,7 @@
+from medmodels.numerics._nuts import Density
+from medmodels.numerics.arrays import Floats
+from medmodels.statespace.stages import Groups
+
+class Stages(Density):
+    def __init__(self, groups: Groups, means: Floats, precisions: Floats) -> None: ...
+    def increments(self, points: Floats) -> Floats: ...

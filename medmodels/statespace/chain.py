@@ -1,0 +1,155 @@
+"""The stochastic chain of an HIV epidemic."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from medmodels.errors import DataError, checked_options, whole
+from medmodels.numerics.arrays import Floats
+from medmodels.statespace._branching import simulate_epidemic
+from medmodels.statespace.incubation import check_law
+
+_MAX_STEPS = 1_200
+_MAX_PEOPLE = 10**12
+_STATES = ["susceptible", "infective", "infections", "cases"]
+
+
+@dataclass(frozen=True, eq=False)
+class EpidemicChain:
+    """Susceptible people who become infected, and infected ones who develop AIDS (Tan, 2007).
+
+    Time runs in steps, such as months. Someone infected in one step can fall ill from the next.
+
+    Parameters
+    ----------
+    infection : array_like
+        A susceptible person's chance of infection in each step. It does not depend on how many
+        are infected, so this is no model of transmission.
+    incubation : frozen SciPy distribution
+        The time to AIDS, in steps.
+    susceptible, infective : int
+        The people at the start. The second are newly infected.
+    death_susceptible, death_infective : float
+        The chances of dying or leaving in a step, other than by AIDS.
+    recruitment : float
+        The mean of the newcomers that each person brings to their own class in a step. Their
+        number is geometric.
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> from scipy.stats import weibull_min
+    >>> chain = mm.EpidemicChain([0.001] * 120, weibull_min(2.5, scale=135), susceptible=25_000)
+    >>> chain.simulate(10, seed=1).shape
+    (1200, 4)
+    """
+
+    infection: Any
+    incubation: Any
+    _: KW_ONLY
+    susceptible: int
+    infective: int = 0
+    death_susceptible: float = 0.0
+    death_infective: float = 0.0
+    recruitment: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_law(self.incubation)
+        infection = np.array(self.infection, dtype=np.float64)
+        if infection.ndim != 1 or not 0 < len(infection) <= _MAX_STEPS:
+            raise DataError(f"infection needs a chance for each of 1 to {_MAX_STEPS:,} steps.")
+        object.__setattr__(self, "infection", infection)
+        for name in ("infection", "death_susceptible", "death_infective", "recruitment"):
+            if not np.all((getattr(self, name) >= 0) & (getattr(self, name) <= 1)):
+                raise DataError(f"{name} is for one step, and must lie between 0 and 1.")
+        if infection.max() + self.death_susceptible > 1:
+            raise DataError("infection and death_susceptible must sum to 1 at most.")
+        people = sum(whole(name, getattr(self, name), 0) for name in ("susceptible", "infective"))
+        if np.log(people + 1) + len(infection) * np.log1p(self.recruitment) > np.log(_MAX_PEOPLE):
+            raise DataError(f"The population could pass {_MAX_PEOPLE:,}. Check recruitment.")
+
+    @checked_options
+    def simulate(
+        self, n: int = 1, *, seed: int | np.random.Generator | None = None
+    ) -> pd.DataFrame:
+        """Draw epidemics.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        seed : int or numpy.random.Generator, optional
+            For the draws.
+
+        Returns
+        -------
+        DataFrame
+            By path and step: the ``susceptible`` and ``infective`` after the step, and its
+            ``infections`` and ``cases``.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> from scipy.stats import expon
+        >>> chain = mm.EpidemicChain([1, 0], expon(scale=10), susceptible=50)
+        >>> chain.simulate(seed=1)["infections"].tolist()
+        [50, 0]
+        """
+        steps, (onset, death) = len(self.infection), self._by_duration()
+        paths = simulate_epidemic(
+            *(self.susceptible, self.infective, self.infection, onset),
+            *(self.death_susceptible, death, self.recruitment),
+            whole("n", n, 1, 10**8 // steps),
+            np.random.default_rng(seed),
+        )
+        index = pd.MultiIndex.from_product([range(n), range(steps)], names=["path", "step"])
+        return pd.DataFrame(paths.reshape(-1, 4), index, _STATES)
+
+    def moments(self) -> pd.DataFrame:
+        """The exact ``mean`` and ``variance`` of what `simulate` gives, by step.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> from scipy.stats import expon
+        >>> chain = mm.EpidemicChain([0.5], expon(scale=10), susceptible=100)
+        >>> chain.moments()["infections"]
+              mean  variance
+        step
+        0     50.0      25.0
+        """
+        # The state is the susceptible, the infective by duration, and the step's cases. Each class
+        # either stays, has its event, or dies.
+        n, (onset, death), rho = len(self.infection), self._by_duration(), self.recruitment
+        own, size = np.arange(n + 1), n + 3
+        stays_in, leads_to = np.where(own, own + 1, 0), np.where(own, size - 1, 1)
+        to_stay, to_event = (
+            sparse.csr_array((np.ones(n + 1), (targets, own)), (size, n + 1))
+            for targets in (stays_in, leads_to)
+        )
+        views = np.eye(size)[[0, 1, 1, -1]]
+        views[1, 1:-1] = 1
+        mean, cov, found = np.zeros(size), np.zeros((size, size)), np.empty((n, 4, 2))
+        mean[:2] = self.susceptible, self.infective
+        for t in range(n):
+            event = np.append(self.infection[t], onset)
+            stay, counts = 1 - event - np.append(self.death_susceptible, death), mean[: n + 1]
+            change = to_stay * (stay + rho) + to_event * event
+            between = (to_stay * (counts * stay * event)) @ to_event.T
+            noise = (to_stay * (counts * (stay * (1 - stay) + rho * (1 + rho)))) @ to_stay.T
+            noise += (to_event * (counts * event * (1 - event))) @ to_event.T - between - between.T
+            mean, cov = change @ counts, change @ (change @ cov[: n + 1, : n + 1]).T + noise
+            found[t] = np.column_stack([views @ mean, np.vecdot(views @ cov, views)])
+        columns = pd.MultiIndex.from_product([_STATES, ["mean", "variance"]])
+        return pd.DataFrame(found.reshape(n, -1), pd.RangeIndex(n, name="step"), columns)
+
+    def _by_duration(self) -> tuple[Floats, Floats]:
+        """The chances of AIDS, and of death without it."""
+        well = self.incubation.sf(np.arange(len(self.infection) + 1))
+        onset = 1 - well[1:] / np.maximum(well[:-1], 1e-300)
+        return onset, np.minimum(self.death_infective, 1 - onset)

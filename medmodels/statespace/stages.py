@@ -1,0 +1,193 @@
+"""A multistage model's rates as linear functions of its working parameters.
+
+Those are the mutation coefficients, each growing stage's coefficients, and the log saturation. The
+last two are in units of a typical age, so that 1 is a large change in all.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from medmodels.errors import DataError
+from medmodels.formula import Frame, NewRows, new_rows, numeric
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.basis import Basis
+from medmodels.statespace._stages import Stages
+from medmodels.statespace.grid import count_steps, log_exposure
+
+MAX_STAGES = 12
+MAX_STEPS = 5_000
+_MAX_MAPS = 50_000_000  # numbers
+
+
+class Groups(NamedTuple):
+    """Rows sorted by pattern, as the kernel takes them. `order` gives their places in the frame.
+
+    Each pattern has its own distinct `ages`, in steps, to which `starts` and `ends` point. `sizes`
+    are the people at risk or, for Poisson counts, the person-years for each year of age.
+    """
+
+    maps: Floats
+    fixed: Floats
+    y: Floats
+    sizes: Floats
+    row_bounds: Indices
+    age_bounds: Indices
+    ages: Indices
+    starts: Indices
+    ends: Indices
+    step: float
+    onset: int
+    is_binomial: bool
+    order: Indices
+
+    def increments(self, points: Floats) -> Floats:
+        """For each point, the rows' cumulative hazards over their ages, in the frame's order."""
+        flat = np.zeros(points.shape[1])
+        found = Stages(self, flat, flat).increments(np.ascontiguousarray(points))
+        return self.unsorted(found)
+
+    def unsorted(self, values: Floats) -> Floats:
+        return values[..., self.order.argsort()]
+
+    def expected(self, points: Floats) -> Floats:
+        """Their expected cases."""
+        gains = self.increments(points)
+        return self.unsorted(self.sizes) * (-np.expm1(-gains) if self.is_binomial else gains)
+
+    @property
+    def widths(self) -> Floats:
+        return self.unsorted((self.ages[self.ends] - self.ages[self.starts]) * self.step)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`growing` counts stages from 1. `shares` divide the dose's effect among the mutations."""
+
+    stages: int
+    growing: tuple[int, ...]
+    shares: Floats
+    is_saturated: bool
+    step: float
+    onset: int
+    dose: tuple[str, ...]
+    mutation: Basis
+    growth: Basis | None
+    typical_age: float
+
+    @property
+    def bases(self) -> list[Basis]:
+        """Those of the parameters, each in turn."""
+        one = np.ones((1, 1))
+        single = Basis(one, np.zeros(1, bool), one[:, :0], one, one[0], False)
+        growth = [self.growth] * len(self.growing) if self.growth else []
+        return [self.mutation, *growth, *[single] * self.is_saturated]
+
+    @property
+    def firsts(self) -> Indices:
+        """Where each of those starts, and then the number of parameters."""
+        return np.cumsum([0, *(basis.rank for basis in self.bases)])
+
+    @property
+    def basis(self) -> Basis:
+        bases, units = self.bases, [1, *[1 / self.typical_age] * len(self.growing), 1]
+        return Basis(
+            block_diag(*(b.transform * unit for b, unit in zip(bases, units, strict=False))),
+            np.concatenate([b.aliased for b in bases]),
+            block_diag(*(b.null_space for b in bases)),
+            np.empty((1, 0)),
+            np.concatenate([b.spread for b in bases]),
+            False,
+        )
+
+    def maps(self, dosed: list[Floats], undosed: list[Floats]) -> Floats:
+        """Rows by the kernel's rates by parameters, from the mutation and growth designs."""
+        k, firsts, n = self.stages, self.firsts, len(dosed[0])
+        if n * (2 + 3 * k) * firsts[-1] > _MAX_MAPS:
+            raise DataError(f"There are {n:,} patterns of covariates, too many. Group them.")
+        maps = np.zeros((n, 2 + 3 * k, firsts[-1]))
+        after, before = (designs[0] @ self.mutation.transform for designs in (dosed, undosed))
+        maps[:, 0, : firsts[1]] = before
+        maps[:, 1, -1] = self.is_saturated
+        maps[:, 2 : 2 + k, : firsts[1]] = self.shares[:, None] * (after - before)[:, None]
+        for i, stage in enumerate(self.growing, 1):
+            assert self.growth
+            for row, designs in ((2 + k + stage, dosed), (2 + 2 * k + stage, undosed)):
+                z = designs[1] @ self.growth.transform / self.typical_age
+                maps[:, row, firsts[i] : firsts[i + 1]] = z
+        return maps
+
+    @property
+    def fixed(self) -> Floats:
+        fixed = np.zeros(2 + 3 * self.stages)
+        fixed[1] = 0 if self.is_saturated else -np.inf
+        return fixed
+
+    def designs(self, frame: Frame, rows: NewRows, data: Any) -> list[list[Floats]]:
+        """Those of some `rows` of `data`, with the dose and without it."""
+        without = rows
+        if self.dose:
+            without = new_rows(frame, data, zeroed=self.dose, among=rows.positions)
+        found = [[part.x, *part.sides.values()] for part in (rows, without)]
+        if not all(np.isfinite(x).all() for x in found[1]):
+            raise DataError(
+                f"Before start_age, {', '.join(self.dose)} is zero, where a term is not finite. "
+                "Use log1p() for log()."
+            )
+        return found
+
+    def groups(self, frame: Frame, rows: NewRows, data: Any, y: Floats) -> Groups:
+        """Rows without an exposure have a size of 1."""
+        first, last = read_ages(frame, rows, self.step)
+        sizes = np.ones(len(y)) if rows.offset is None else np.exp(rows.offset)
+        for role in rows.roles.keys() & {"exposure", "at_risk"}:
+            log_exposure(rows.roles[role], name := frame.option_name(role))
+            sizes = sizes * numeric(rows.roles[role], name, f"{role}=")
+            sizes /= (last - first) * self.step if role == "exposure" else 1
+
+        designs = self.designs(frame, rows, data)
+        columns = np.hstack([*designs[0], *designs[1]])
+        _, examples, patterns = np.unique(columns, True, True, axis=0)
+        order = patterns.ravel().argsort(kind="stable")
+        patterns, limits = patterns.ravel()[order], np.arange(len(examples) + 1)
+        keys = patterns * (MAX_STEPS + 1) + np.array([first[order], last[order]])
+        distinct, places = np.unique(keys.ravel(), return_inverse=True)
+        owners, ages = np.divmod(distinct, MAX_STEPS + 1)
+        starts, ends = places.reshape(2, -1)
+        return Groups(
+            self.maps(*([x[examples] for x in part] for part in designs)),
+            self.fixed,
+            y[order],
+            sizes[order],
+            patterns.searchsorted(limits),
+            owners.searchsorted(limits),
+            ages,
+            starts,
+            ends,
+            self.step,
+            self.onset,
+            "at_risk" in frame.roles,
+            order,
+        )
+
+
+def read_ages(frame: Frame, rows: NewRows, step: float) -> list[Indices]:
+    """Each row's first and last age, in steps."""
+    names = [frame.option_name(role) for role in ("age_start", "age_end")]
+    ages = [
+        numeric(rows.roles[role], name, "age=")
+        for role, name in zip(("age_start", "age_end"), names, strict=True)
+    ]
+    first, last = (
+        count_steps(values, np.zeros(len(values)), step, name)
+        for values, name in zip(ages, names, strict=True)
+    )
+    if (first < 0).any() or (last <= first).any():
+        raise DataError(f"{names[0]} must be zero or more, and {names[1]} must be above it.")
+    if last.max(initial=0) > MAX_STEPS:
+        raise DataError(f"{names[1]} is over {MAX_STEPS:,} steps of {step:g}. Give step=.")
+    return [first, last]
