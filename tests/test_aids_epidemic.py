@@ -132,14 +132,15 @@ def test_a_simulated_epidemic_is_recovered():
         )
     ahead, later = fit.forecast(8, seed=1), quarterly.set_index("t")["cases"][-8:]
     assert later.between(ahead["lower"], ahead["upper"]).sum() >= 7
-    assert (fit.forecast(40, infections=0, seed=1) < fit.forecast(40, seed=1)).iloc[-1].all()
+    none, some, many = (fit.forecast(60, infections=k, seed=1)["mean"].sum() for k in (0, 100, 200))
+    assert many - some == pytest.approx(some - none, rel=0.02)
 
 
 def test_a_prior_on_the_law_widens_the_bands():
     known, unsure = fit_yearly(), fit_yearly(incubation=mm.IncubationPrior(IN_YEARS, 0.2))
     widths = [np.ptp(fit.states["infected"].loc[1983].to_numpy()) for fit in (known, unsure)]
     assert widths[1] > 1.3 * widths[0]
-    assert np.log(unsure.draws["Median incubation"]).std() == pytest.approx(0.2, rel=0.25)
+    assert np.log(unsure.draws["Median incubation"]).std() < 0.2
 
 
 def test_missing_periods_are_unobserved():

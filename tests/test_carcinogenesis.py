@@ -103,7 +103,7 @@ def test_people_at_risk_are_binomial():
 @pytest.mark.parametrize("saturation", [False, True])
 def test_the_fit_is_the_exact_model_with_rare_mutations(saturation):
     fit = fit_doctors(**RICH, saturation=saturation)
-    last = np.exp(fit.params["log saturation"]) / 5 if saturation else 1e-13
+    last = np.exp(fit.params["log saturation"]) if saturation else 1e-13
     for dose in (0, 30.2):
         model, rows = fit.pathway({"dose": [dose]}, [1e-13, last]), DOCTORS.query("dose == @dose")
         gains = np.diff([np.log(model.survival(rows[age])) for age in AGES[::-1]], axis=0)[0]

@@ -49,9 +49,7 @@ QUOTED = {
     "swiss_epidemic": lambda v: (
         ratio(v["fit"], "july[T.True]") == pytest.approx(1.7, abs=0.06)
         and 1980 < v["fit"].states["infections", "median"].idxmax() < 1985
-        and 2.5
-        < v["table"]["infected", "median"].max() / v["table"]["infected", "median"].min()
-        < 3.6
+        and 3 < v["table"]["infected", "median"].max() / v["table"]["infected", "median"].min() < 4
     ),
     "british_doctors": lambda v: (
         np.ptp(v["by_stages"]["aic"]) < 4 and round(v["risks"]["fit"][20], 1) == 0.1

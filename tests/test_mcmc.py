@@ -19,10 +19,10 @@ def fit_doctors(formula="cases ~ 1", data=DOCTORS, **options):
 
 
 def test_a_posterior_equals_that_on_a_grid():
-    """Six cases leave the intercept and the growth skewed, and correlated at over 0.9."""
-    data = DOCTORS.query("dose == 0")
+    """The few cases of light smokers leave the intercept and the growth skewed and correlated."""
+    data = DOCTORS.query("dose < 12")
     fit = fit_doctors(data=data, draws=10_000)
-    level, growth = np.meshgrid(np.linspace(-30, -5, 500), np.linspace(-0.6, 0.35, 500))
+    level, growth = np.meshgrid(np.linspace(-23, -9, 400), np.linspace(-0.05, 0.22, 400))
 
     def cumulative(age):
         g = growth[..., None]
@@ -47,7 +47,7 @@ def test_a_posterior_equals_that_on_a_grid():
 
 
 def test_simulation_based_calibration():
-    """The truth's rank among the draws is uniform, if it came from the prior (Talts et al., 2018)."""
+    """A truth from the prior has a uniform rank among the draws (Talts et al., 2018)."""
     curve = Curve(0.0, 1.0, 12, 2, 2, stats.gamma(3, scale=1.2), 3.2, True, 0.05)
     means = np.array([4.0] * 6 + [np.log(0.2), np.log(0.15), 0, 0, 0])
     sds = np.array([0.5] * 6 + [0.3, 0.5, 0.3, 0.1, 0.1])

@@ -38,8 +38,9 @@ print(by_stages[["llf", "aic", "deviance"]].round(1))
 # %% [markdown]
 # ## What is a smoker's risk?
 #
-# Whatever the mechanism, the risk is well determined. Of those who smoke 20 a day from the age of
-# 20 and die of nothing else, about one in ten has lung cancer by 75.
+# AIC favours an effect on mutation, but the model with both effects assumes less. Of those who
+# smoke 20 a day from the age of 20 and die of nothing else, about one in ten has lung cancer
+# by 75.
 
 # %%
 posterior = fits["both"].update(options={"method": "bayes", "seed": 1})

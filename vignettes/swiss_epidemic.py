@@ -24,8 +24,9 @@ fit = mm.aids_epidemic("cases ~ july", swiss, time="date", step=1 / 12, incubati
 print(fit.summary())
 
 # %% [markdown]
-# Infections peaked in the early 1980s, as the first cases appeared. After about 1991 the band is
-# mostly the prior's: few of those infected since then had fallen ill by 1995.
+# Infections peaked in the early 1980s, as the first cases appeared. The band widens after 1993,
+# because few of those infected since then had fallen ill by 1995. The fall after 1985 is overstated
+# if treatment was delaying AIDS, which a fixed incubation law does not allow for.
 
 # %%
 figure, axes = plt.subplots(1, 3, figsize=(13, 4), layout="constrained")
@@ -38,14 +39,14 @@ plt.show()
 # ## How much rests on the incubation law?
 #
 # These laws all have a mean of ten years. They fit the counts about as well, yet the infections to
-# the end of 1985 differ about threefold.
+# the end of 1985 differ more than threefold.
 
 # %%
 yearly = swiss.groupby("year", as_index=False)["cases"].sum()
 by_year = mm.aids_epidemic("cases ~ 1", yearly, time="year", incubation=weibull, seed=1)
 laws = {
     "Weibull": weibull,
-    "Weibull, uncertain": mm.IncubationPrior(weibull, median_sd=0.15, spread_sd=0.2),
+    "Weibull, uncertain": mm.IncubationPrior(weibull, median_sd=0.1, spread_sd=0.05),
     "gamma": gamma(2, scale=5),
     "exponential": expon(scale=10),
 }

@@ -244,9 +244,9 @@ def _read_side(name: str, options: Mapping[str, Any]) -> Terms:
     text = options[name]
     if isinstance(text, str) and text.lstrip().startswith("~"):
         formula = read_formula(text)
-        if not (formula.has_dot or formula.subject or (terms := expand(formula)).random):
-            if not terms.specials:
-                return terms
+        terms = None if formula.has_dot or formula.subject else expand(formula)
+        if terms and not (terms.random or terms.specials):
+            return terms
     raise FormulaError(f"{name} must be a one-sided formula of plain terms, such as '~ dose'.")
 
 

@@ -54,10 +54,9 @@ cdef class Chain:
     cdef Edge[2] edges
     cdef Tree[MAX_DEPTH + 1] trees  # the last is the whole path, which holds the current state
     cdef Py_ssize_t d, n_steps
-    cdef double energy, accepted
+    cdef double step, energy, accepted
     cdef bint has_diverged
-    cdef public double step
-    cdef readonly Py_ssize_t n_divergent, n_gradients
+    cdef readonly Py_ssize_t n_divergent  # since the step was last tuned
 
     def __init__(self, Density density, const double[::1] start, rng):
         """The density must be finite at `start`."""
@@ -76,13 +75,11 @@ cdef class Chain:
         row[2 * d] = density.log_density(row, row + d)
         self.step = 0.5 / d**0.25
 
-    def set_factor(self, factor):
-        self.factor, self.transposed = np.array(factor, order="C"), np.array(factor.T, order="C")
-
-    def run(self, double[:, ::1] states, double target=0):
-        """Fill `states` with draws. A `target` acceptance rate tunes the step meanwhile."""
+    def run(self, double[:, ::1] states, factor, double target):
+        """Fill `states` with draws. A `target` acceptance rate above zero tunes the step."""
         cdef Py_ssize_t i
         cdef double gap = 0, centre = log(2 * self.step), mean = 0
+        self.factor, self.transposed = np.array(factor, order="C"), np.array(factor.T, order="C")
         with nogil:
             for i in range(states.shape[0]):
                 self.transition()
@@ -94,7 +91,7 @@ cdef class Chain:
                 else:
                     self.n_divergent += self.has_diverged
         if target:
-            self.step = exp(mean)
+            self.step, self.n_divergent = exp(mean), 0
 
     cdef void transition(self) noexcept nogil:
         cdef Tree* path = &self.trees[MAX_DEPTH]
@@ -117,7 +114,6 @@ cdef class Chain:
                 break
             if not self.join(path, &self.trees[depth], True):
                 break
-        self.n_gradients += self.n_steps
 
     cdef bint grow(self, Tree* tree, Py_ssize_t depth, Py_ssize_t side) noexcept nogil:
         """Make `tree` of 2^depth steps, using those below that depth. False if it must stop."""

@@ -17,8 +17,11 @@ from medmodels.numerics._nuts import Chain, Density
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.threads import SERIAL_BLAS, run_chunks
 
-_WARM_UP = (15, 25, 40, 80, 200, 100)  # iterations; the metric is set after all but the last
+_WARM_UP = (15, 25, 40, 80, 200)  # iterations, after each run of which the metric is set
+_TUNING = 100  # of the step alone
 _SLICE = 250  # iterations between looks at the progress bar, and for Ctrl-C
+_CAREFUL = (0.97, 0.995)  # acceptance rates, for a posterior that makes paths diverge
+_TOLERATED = 0.005  # the share of draws that may diverge
 _MAX_STORED = 20_000_000  # numbers
 
 
@@ -42,11 +45,14 @@ class Plan(NamedTuple):
 class Sample(NamedTuple):
     points: Floats  # chains by draws by parameters
     n_divergent: int
-    n_gradients: int
 
     @property
     def pooled(self) -> Floats:
         return self.points.reshape(-1, self.points.shape[2])
+
+    @property
+    def has_diverged(self) -> bool:
+        return self.n_divergent > _TOLERATED * len(self.pooled)
 
 
 def sample(
@@ -54,7 +60,8 @@ def sample(
 ) -> Sample:
     """Draw from a density that is finite at `centre`, and about as wide as `factor` makes a normal.
 
-    A higher `target` acceptance rate takes shorter steps, for a posterior that curves.
+    A higher `target` acceptance rate takes shorter steps, for a posterior that curves. If paths
+    diverge even so, the draws are taken again with shorter ones.
     """
     from tqdm.auto import tqdm  # slow to import
 
@@ -63,24 +70,26 @@ def sample(
         raise DataError(f"The draws would hold over {_MAX_STORED:,} numbers. Ask for fewer.")
     streams = np.random.default_rng(plan.seed).spawn(plan.chains)
     chains = [_scattered(make(), centre, factor, rng) for rng in streams]
-    total, hidden = sum(_WARM_UP) + plan.draws, None if plan.progress else True
+    total, hidden = sum(_WARM_UP) + _TUNING + plan.draws, None if plan.progress else True
 
     def advance(n: int, rate: float) -> Floats:
         states = np.empty((len(chains), n, 2 * d + 1))
-        run_chunks(lambda i: chains[i].run(states[i], rate), len(chains))
+        run_chunks(lambda i: chains[i].run(states[i], factor, rate), len(chains))
         bar.update(n)
         return states
 
     with SERIAL_BLAS, tqdm(total=total, desc="Sampling", disable=hidden, leave=False) as bar:
-        for stage, n in enumerate(_WARM_UP, 1):
-            for chain in chains:
-                chain.set_factor(factor)
+        for n in _WARM_UP:
             states = advance(n, target)[:, n // 4 :].reshape(-1, 2 * d + 1)
-            if stage < len(_WARM_UP):
-                factor = _metric(states[:, :d], states[:, d:-1], factor)
-        slices = pairwise([*range(0, plan.draws, _SLICE), plan.draws])
-        points = np.concatenate([advance(b - a, 0)[..., :d] for a, b in slices], axis=1)
-    return Sample(points, sum(c.n_divergent for c in chains), sum(c.n_gradients for c in chains))
+            factor = _metric(states[:, :d], states[:, d:-1], factor)
+        for rate in (target, *_CAREFUL):
+            advance(_TUNING, rate)
+            slices = pairwise([*range(0, plan.draws, _SLICE), plan.draws])
+            points = np.concatenate([advance(b - a, 0)[..., :d] for a, b in slices], axis=1)
+            if not (found := Sample(points, sum(c.n_divergent for c in chains))).has_diverged:
+                break
+            bar.reset(_TUNING + plan.draws)
+    return found
 
 
 def _scattered(density: Density, centre: Floats, factor: Floats, rng: np.random.Generator) -> Chain:

@@ -23,7 +23,6 @@ from medmodels.results.wald import Reference
 # The limits of Vehtari et al. (2021).
 _MAX_R_HAT = 1.01
 _LEAST_EFFECTIVE = 400
-_TOLERATED = 0.005  # the share of draws that may diverge
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,11 @@ class Posterior:
         mixed = (table["r_hat"] < _MAX_R_HAT) & (table["ess_bulk"] > _LEAST_EFFECTIVE)
         if not mixed.all():
             found.append(
-                f"The chains have not mixed for {listing(table.index[~mixed].tolist())}: R-hat must "
-                f"be under {_MAX_R_HAT}, and the effective size over {_LEAST_EFFECTIVE}. Take more "
-                "draws."
+                f"The chains have not mixed for {listing(table.index[~mixed].tolist())}: R-hat "
+                f"must be under {_MAX_R_HAT}, and the effective size over {_LEAST_EFFECTIVE}. "
+                "Take more draws."
             )
-        if sample.n_divergent > _TOLERATED * len(sample.pooled):
+        if sample.has_diverged:
             found.append(
                 f"{sample.n_divergent} of the {len(sample.pooled)} draws diverged, so part of the "
                 "posterior may be missing. Simplify the model."
@@ -171,7 +170,7 @@ class SampledResults(Results):
                 numbers = describe_draws(draws.reshape(-1, 1), alpha)[0]
                 decimals = max(0, 2 - int(np.floor(np.log10(numbers[1]))))
                 cells = [f"{number:.{decimals}f}" for number in numbers]
-                cells += map(format, diagnostics.loc[name].tolist(), (".3f", ".0f"))
+                cells += map(format, diagnostics.loc[[name]].to_numpy()[0], (".3f", ".0f"))
             table.append([name, *cells])
         return table
 

@@ -7,7 +7,7 @@ mutation rates still to come. Going back a step h from that age, with r_k = 1,
 
 The cumulative hazard is exp(eta) r_0. g is a stage's net growth, m is what the dose does to a
 mutation rate, and s is the last stage's birth rate times its mutation rate. The dose starts after
-`onset` steps, so all ages share the first stretch of the recursion. The gradient runs it in reverse.
+`onset` steps, so all ages share the first stretch of the recursion. The gradient reverses it.
 
 Rows with the same covariates are a pattern, whose rates are ``fixed + maps @ point``: eta, log s,
 log m, then g with the dose and without it.
@@ -41,7 +41,8 @@ cdef class Stages(Density):
     cdef bint is_binomial
 
     def __init__(self, groups, means, precisions):
-        self.maps, self.fixed, self.y, self.sizes = groups.maps, groups.fixed, groups.y, groups.sizes
+        self.maps, self.fixed = groups.maps, groups.fixed
+        self.y, self.sizes = groups.y, groups.sizes
         self.row_bounds, self.age_bounds = groups.row_bounds, groups.age_bounds
         self.ages, self.starts, self.ends = groups.ages, groups.starts, groups.ends
         self.step, self.onset, self.is_binomial = groups.step, groups.onset, groups.is_binomial
@@ -98,9 +99,9 @@ cdef class Stages(Density):
 
     cdef bint set_hazards(self, Py_ssize_t pattern, const double* point) noexcept nogil:
         """At a pattern's ages, which ascend. False if a step is too long for the rates."""
-        cdef Py_ssize_t j, k = self.k, last = self.age_bounds[pattern + 1]
+        cdef Py_ssize_t j, k = self.k, last = self.age_bounds[pattern + 1], p = self.maps.shape[2]
         for j in range(self.rates.shape[0]):
-            self.rates[j] = self.fixed[j] + dot(&self.maps[pattern, j, 0], point, self.maps.shape[2])
+            self.rates[j] = self.fixed[j] + dot(&self.maps[pattern, j, 0], point, p)
             if j >= 2 + k and not -1 < self.rates[j] * self.step < 1:
                 return False
         self.saturation = self.step * exp(self.rates[1])

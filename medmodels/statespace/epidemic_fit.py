@@ -88,8 +88,8 @@ def aids_epidemic(
 
     References
     ----------
-    Tan (2007), in Hong and Shyr (eds), Quantitative Medical Data Analysis. Brookmeyer and Gail (1988),
-    Journal of the American Statistical Association 83, 301-308.
+    Tan (2007), in Hong and Shyr (eds), Quantitative Medical Data Analysis. Brookmeyer and Gail
+    (1988), Journal of the American Statistical Association 83, 301-308.
 
     Examples
     --------
@@ -145,7 +145,7 @@ def _lay_out(frame: Frame) -> tuple[Curve, Any]:
     n_periods, stride = int(grid.lengths[0]) - lead, max(1, round(median / _KNOTS / step))
     mortality = positive("mortality", options["mortality"]) if options["mortality"] else 0.0
     span = step * int(grid.lengths[0])
-    if not span / 8 < median < 8 * span or median < 2 * step:
+    if not span / 8 < median < 4 * span or median < 2 * step:
         raise DataError(
             f"The counts span {span:g} in periods of {step:g}, but the median incubation time is "
             f"{median:g}. Give it in the units of {grid.name}."

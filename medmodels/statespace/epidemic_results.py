@@ -266,7 +266,8 @@ class EpidemicResults(SampledResults):
                 ("fit", "converged"): fit.converged,
             }
         table = pd.DataFrame(list(rows.values()), list(rows))
-        return table.set_axis(pd.MultiIndex.from_tuples(table.columns), axis=1)
+        pairs: list[Any] = list(table.columns)
+        return table.set_axis(pd.MultiIndex.from_tuples(pairs), axis=1)
 
     @checked_options
     def plot(
@@ -348,7 +349,7 @@ class EpidemicResults(SampledResults):
         doubt = ", with a prior about it" * curve.is_uncertain
         return {
             "Cases": f"{self._counts.y.sum():.0f}, in periods of {curve.step:g}",
-            "Curve": f"from {name} {curve.origin:g}, with knots {curve.stride * curve.step:g} apart",
+            "Curve": f"from {name} {curve.origin:g}, knots {curve.stride * curve.step:g} apart",
             "Incubation": f"{curve.law.dist.name}, with a median of {curve.median:.4g}{doubt}",
         }
 

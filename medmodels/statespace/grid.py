@@ -115,7 +115,8 @@ def read_grid(frame: Frame, step: float) -> Grid:
         rows = grid.places == grid.places[repeats.argmax()]
         raise DataError(
             f"In {grid.where(series[rows][:1])}, {name} {label_of(float(times[rows][0]))} occurs "
-            f"more than once ({frame.rows.name(rows)}). Sum such rows, or fit each series by itself."
+            f"more than once ({frame.rows.name(rows)}). Sum such rows, or fit each series by "
+            "itself."
         )
     return grid
 

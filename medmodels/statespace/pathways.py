@@ -61,7 +61,8 @@ class _Onset(ABC):
         return count_steps(values, np.zeros(len(values)), self.step, "The age")
 
     def _index(self, steps: Indices) -> pd.Index[Any]:
-        return pd.Index((steps * self.step).round(10), name="age")
+        index: pd.Index[Any] = pd.Index((steps * self.step).round(10), name="age")
+        return index
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +124,7 @@ class Pathway(_Onset):
         >>> mm.Pathway([2, 0.1], step=1).cells([10]).round(6)
         stage     1    2
         age
-        10.0   20.0  9.0
+        10     20.0  9.0
         """
         ends = self._steps(ages)
         mutation, birth, death = self._chances(ends.max())
@@ -199,7 +200,7 @@ class Pathway(_Onset):
     def _cumulative(self, ends: Indices) -> Floats:
         """Back from each end, q is the chance that a cell of each stage leads to cancer by then."""
         mutation, birth, death = self._chances(ends.max())
-        detected = self._detected(np.arange(len(mutation)) * self.step)
+        detected = self._detected(np.arange(len(mutation), dtype=np.float64) * self.step)
         total, q = np.zeros(len(ends)), np.zeros((len(ends), mutation.shape[1]))
         for t in reversed(range(len(mutation))):
             q[:, -1] = np.where(ends > t, detected[(ends - t - 1).clip(0)], 0)
@@ -233,7 +234,9 @@ class PathwayMixture(_Onset):
     def __init__(self, pathways: Mapping[str, tuple[float, Pathway]]) -> None:
         self.pathways = dict(pathways)
         pairs = list(self.pathways.values())
-        if not pairs or not all(np.shape(p) == (2,) and isinstance(p[1], Pathway) for p in pairs):
+        if not pairs or not all(
+            isinstance(p, tuple) and len(p) == 2 and isinstance(p[1], Pathway) for p in pairs
+        ):
             raise DataError("pathways must give each name a share and a Pathway.")
         if abs(sum(positive("A share", share) for share, _ in pairs) - 1) > 1e-8:
             raise DataError("The shares of the pathways must sum to 1.")
@@ -242,7 +245,7 @@ class PathwayMixture(_Onset):
         self.step = steps.pop()
 
     def shares(self, ages: Any) -> pd.DataFrame:
-        """Each pathway's share of the cancers in the step from each age. See the class's example."""
+        """Each pathway's share of the cancers in the step from each age."""
         ends = self._steps(ages)
         now, later = np.split(self._log_left(np.append(ends, ends + 1)), 2)
         cases = pd.DataFrame(np.exp(now - now.max(axis=1, keepdims=True)) * -np.expm1(later - now))

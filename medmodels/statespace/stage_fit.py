@@ -48,6 +48,7 @@ _GRAMMAR = Grammar(
 )
 _MAX_GROWING = 3
 _GROWTHS = (2.0, 6.0, 12.0)  # e-foldings in a typical age, to start from
+_NUDGE = 1e-5  # for central differences of the gradient
 _FLAT = 1e-4  # an information this small puts a standard error of 100 on a working parameter
 
 
@@ -128,7 +129,7 @@ def carcinogenesis(
     ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"), exposure="person_years"
     ... )
     >>> fit.params.round(2).to_dict()
-    {'Intercept': -18.91, 'log1p(dose)': 1.2, 'growth:Intercept': 0.12}
+    {'Intercept': -18.89, 'log1p(dose)': 1.21, 'growth:Intercept': 0.12}
     """
     call = Call.of(carcinogenesis, locals())
     is_sampled, plan = choose("method", method, ("ml", "bayes")) == "bayes", Plan.read(call.options)
@@ -162,7 +163,9 @@ def carcinogenesis(
         warnings.append(ConvergenceWarning(f"The fit stopped because {best.status.value}."))
     return CarcinogenesisResults(
         **parts,  # type: ignore[arg-type]
-        _estimate=Estimate(basis, basis.transform, best.coef, np.linalg.inv(information)),
+        _estimate=Estimate(
+            basis, basis.transform, best.coef, np.asarray(np.linalg.inv(information), np.float64)
+        ),
         converged=best.converged,
         iterations=best.iterations,
         warnings=tuple(warnings),
@@ -192,8 +195,8 @@ def _lay_out(frame: Frame, rows: NewRows) -> Layout:
     starts, ends = (np.unique(steps * step).round(8) for steps in (first, last))
     if len(starts) > 2 and np.array_equal(starts[1:], ends[:-1] + 1):
         raise DataError(
-            f"One age group ends at {ends[0]:g} and the next starts at {starts[1]:g}. An end is the "
-            f"age at which the group is left, so write it as '{frame.option_name('age_end')} + 1'."
+            f"One age group ends at {ends[0]:g} and the next starts at {starts[1]:g}. An end is "
+            f"the age at which the group is left: write it as '{frame.option_name('age_end')} + 1'."
         )
 
     growth, is_saturated = frame.sides.get("growth"), flag("saturation", options["saturation"])
@@ -296,12 +299,19 @@ def _priors(layout: Layout, start: Floats) -> tuple[Floats, Floats]:
 
 def _climb(density: Stages, starts: Floats) -> tuple[Solution, Floats]:
     """The highest maximum, and the information there."""
-    climber, found = Climber(density, np.empty(0), 1e-8), []
-    for start in starts:
-        solution = climber.climb(start)
-        height = density.value + 1e-6 * solution.converged
-        found.append((np.nan_to_num(height, nan=-np.inf), solution, density.information.copy()))
-    return max(found, key=lambda result: result[0])[1:]
+    climber = Climber(density, np.empty(0), 1e-2)
+
+    def height(solution: Solution) -> float:
+        density.evaluate(solution.coef)
+        return float(np.nan_to_num(density.value + 1e-6 * solution.converged, nan=-np.inf))
+
+    def gradient(point: Floats) -> Floats:
+        density.evaluate(point)
+        return density.gradient.copy()
+
+    best, nudges = max(map(climber.climb, starts), key=height), _NUDGE * np.eye(starts.shape[1])
+    changes = np.array([gradient(best.coef - h) - gradient(best.coef + h) for h in nudges])
+    return best, (changes + changes.T) / (4 * _NUDGE)
 
 
 def _check_determined(frame: Frame, layout: Layout, information: Floats) -> None:

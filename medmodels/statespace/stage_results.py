@@ -80,10 +80,11 @@ class StageResults(Results):
         >>> import medmodels as mm
         >>> doctors = mm.datasets.load("doctors")
         >>> fit = mm.carcinogenesis(
-        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"), exposure="person_years"
+        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"),
+        ...     exposure="person_years",
         ... )
         >>> fit.predict({"age_start": [0], "age_end": [75], "dose": [20]}, "risk").round(2).tolist()
-        [0.11]
+        [0.1]
         """
         frame, groups = self._rows, self._groups
         if choose("type", type, ("response", "rate", "risk")) != "response":
@@ -119,7 +120,8 @@ class StageResults(Results):
         >>> import medmodels as mm
         >>> doctors = mm.datasets.load("doctors")
         >>> fit = mm.carcinogenesis(
-        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"), exposure="person_years"
+        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"),
+        ...     exposure="person_years",
         ... )
         >>> round(abs(fit.resid.sum()), 3).item()
         0.0
@@ -150,7 +152,8 @@ class StageResults(Results):
         >>> import medmodels as mm
         >>> doctors = mm.datasets.load("doctors")
         >>> fit = mm.carcinogenesis(
-        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"), exposure="person_years"
+        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"),
+        ...     exposure="person_years",
         ... )
         >>> fit.simulate(100, seed=1).shape
         (72, 100)
@@ -189,7 +192,8 @@ class StageResults(Results):
         >>> import medmodels as mm
         >>> doctors = mm.datasets.load("doctors")
         >>> fit = mm.carcinogenesis(
-        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"), exposure="person_years"
+        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"),
+        ...     exposure="person_years",
         ... )
         >>> fit.pathway({"dose": [20]}, mutation=1e-7).cells([60])[1].round(-4).tolist()
         [20000.0]
@@ -234,7 +238,8 @@ class StageResults(Results):
         >>> import medmodels as mm
         >>> doctors = mm.datasets.load("doctors")
         >>> fit = mm.carcinogenesis(
-        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"), exposure="person_years"
+        ...     "cases ~ log1p(dose)", doctors, age=("age_start", "age_end"),
+        ...     exposure="person_years",
         ... )
         >>> fit.plot().get_ylabel()
         'Cases in 100,000 person-years'
@@ -368,7 +373,7 @@ class CarcinogenesisResults(StageResults, HasLikelihood):
         groups, setup = self._groups, self._setup()
         saturation = "saturated" if self._layout.is_saturated else "unsaturated"
         kind = [self._title, saturation, f"step {setup['Step']}", setup.get("Dose", "from birth")]
-        ages = [groups.ages[places] * groups.step for places in (groups.starts, groups.ends)]
+        ages = [groups.ages[places].astype(np.float64) for places in (groups.starts, groups.ends)]
         response = [groups.unsorted(values) for values in (groups.y, groups.sizes, *ages)]
         return Comparable(", ".join(kind), response, self._n_parameters, self.nobs, self.llf)
 
