@@ -6,6 +6,7 @@ drawn as a run of binomials. The chances of a class's fates sum to 1 at most.
 
 import numpy as np
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 from numpy.random cimport bitgen_t
@@ -19,6 +20,8 @@ from numpy.random.c_distributions cimport (
 from medmodels.numerics._random cimport stream_of
 
 
+@cython.final
+@cython.internal
 cdef class Fates:
     """Takes one fate after another from the individuals of a class that have none yet."""
 
