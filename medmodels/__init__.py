@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from medmodels.marginal import GEEResults, GLMResults, LMResults, gee, glm, lm, qic
     from medmodels.mixed import GLMMResults, LMMResults, glmer, lmer
     from medmodels.numerics.families import negative_binomial, quasi
-    from medmodels.results import Results, SampledResults
+    from medmodels.results import Results
+    from medmodels.results.sampled import SampledResults
     from medmodels.sampling import (
         ODSResults,
         SampleResults,
@@ -115,7 +116,8 @@ _HOMES = {
     "inference": ["anova"],
     "mixed": ["GLMMResults", "LMMResults", "glmer", "lmer"],
     "numerics.families": ["negative_binomial", "quasi"],
-    "results": ["Results", "SampledResults"],
+    "results": ["Results"],
+    "results.sampled": ["SampledResults"],
     "sampling": [
         "ODSResults",
         "SampleResults",

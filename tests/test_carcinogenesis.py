@@ -1,6 +1,7 @@
 """The multistage model of carcinogenesis, and its fits."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -117,7 +118,7 @@ def test_the_fit_is_the_exact_model_with_rare_mutations(saturation):
 def test_gradient_and_errors_by_differences(size):
     fit = fit_doctors(**RICH, saturation=True, **size)
     point = fit._estimate.working
-    density = Stages(fit._groups, 0 * point, 0 * point)
+    density = fit._groups.likelihood()
 
     def value(at):
         density.evaluate(at)
@@ -148,7 +149,65 @@ def test_intervals_cover():
     assert pd.DataFrame(covered).mean().between(0.92, 0.98).all()
 
 
-@pytest.mark.parametrize("options", [{}, {"stages": 4, "dose": "dose", "start_age": 20}])
+@pytest.mark.parametrize("stages", [2, 5, 12])
+@pytest.mark.parametrize("growth", [-40, -6, -1e-3, 0, 1e-9, 1.9, 5, 13])
+def test_the_closed_form_is_the_recursion(stages, growth):
+    fit = fit_doctors(growth="~ log1p(dose)")
+    layout = replace(fit._layout, stages=stages, growing=(1,), shares=np.zeros(stages))
+    designs = [fit._rows.x[:9], fit._rows.x[:9]]
+    groups = fit._groups._replace(maps=layout.maps(designs, designs))
+    groups = groups._replace(fixed=np.tile(layout.fixed, (9, 1)))
+    point = np.array([0, 0.3, growth, 0.1 * growth])
+    point[0] = 5 - groups.log_totals(point[None])[0]
+    faint = groups._replace(fixed=np.maximum(groups.fixed, -600))  # a saturation of exp(-600)
+    closed, stepped = groups.likelihood(), faint.likelihood()
+    closed.evaluate(point), stepped.evaluate(point)
+    assert_close([closed.value, *closed.gradient], [stepped.value, *stepped.gradient], 1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, RICH | {"saturation": True}])
+def test_sampling_by_the_total_is_a_change_of_variables(options):
+    fit = fit_doctors(**options)
+    point = fit._estimate.working + 0.1
+    plain, by_total = (Stages(fit._groups, point - 1, point**0, flag) for flag in (False, True))
+    moved = np.append(fit._groups.log_totals(point[None]), point[1:])
+
+    def value(at):
+        by_total.evaluate(at)
+        return by_total.value
+
+    slopes = [(value(moved + h) - value(moved - h)) / 2e-6 for h in 1e-6 * np.eye(len(point))]
+    plain.evaluate(point)
+    assert value(moved) == pytest.approx(plain.value, rel=1e-12)
+    assert_close(by_total.gradient, slopes, 1e-6)
+
+
+def test_profile_limits():
+    fit = fit_doctors()
+    for limit in fit.conf_int(method="profile").loc["log1p(dose)"]:
+        held = fit_doctors("cases ~ 1", offset=limit * np.log1p(DOCTORS["dose"]))
+        assert 2 * (fit.llf - held.llf) == pytest.approx(3.841459, abs=1e-5)
+
+
+def test_states_and_forecasts():
+    fit = fit_doctors(**RICH)
+    rows = DOCTORS.query("dose == 30.2")
+    cells = fit.pathway(rows[:1], [1e-9, 1e-7]).cells(rows["age_end"])[[1, 2]]
+    assert_close(
+        fit.states.loc[rows.index] / [1e-16, 1e-7] / cells.to_numpy(), np.ones((8, 2)), 1e-6
+    )
+    later = pd.DataFrame({"age_start": [80, 85], "age_end": [85, 90], "dose": 30.2})
+    want = fit.predict(later, "rate", interval="confidence")
+    assert_close(fit.forecast(2).loc[rows.index[-1]], want, 1e-10)
+
+
+def test_the_non_smokers_posterior_converges():
+    assert fit_doctors("cases ~ 1", subset="dose == 0", method="bayes", seed=1).converged
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"stages": 4, "dose": "dose", "start_age": 20}, {"saturation": True}]
+)
 def test_the_doctors_posterior_converges(options):
     fit = fit_doctors(method="bayes", seed=1, **options)
     assert fit.diagnostics["r_hat"].max() < 1.01
@@ -190,6 +249,7 @@ def test_anova_and_aliases():
         ({}, {"exposure": None}, "Give either"),
         ({"person_years": 0}, {}, "must be positive"),
         ({"cases": DOCTORS["cases"] / 2}, {}, "whole count"),
+        ({}, {"offset": "log(person_years)"}, "count twice"),
         ({}, {"stages": 1}, "growth=None"),
         ({}, {"growth": "dose"}, "one-sided"),
         ({}, {"growth": "~ 0 + dose"}, "intercepts"),
@@ -214,3 +274,17 @@ def test_a_hazard_that_does_not_level_off():
     steep = DOCTORS.assign(cases=np.round(np.exp((DOCTORS["age_end"] / 35) ** 2)), person_years=1e4)
     with pytest.raises(mm.DataError, match="does not level off"):
         fit_doctors("cases ~ 1", steep, saturation=True)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: mm.Pathway(["a"]),
+        lambda: mm.Pathway([1, 0.1], birth=[None]),
+        lambda: mm.Pathway([lambda age: [1, 2]]),
+        lambda: mm.Pathway([1], detection=("a", 1, 1)),
+    ],
+)
+def test_rates_must_be_numbers(make):
+    with pytest.raises(mm.DataError, match="number"):
+        make()

@@ -62,7 +62,7 @@ def test_simulation_based_calibration():
         mu = curve.course(truth[None]).cases[0, periods] * factors / factors.mean()
         y = rng.negative_binomial(size, size / (size + mu)).astype(float)
         counts, plan = Counts(y, periods, x, np.ones(10)), Plan(2, 250, seed, False)
-        found = sample(
+        [found] = sample(
             lambda c=counts: Epidemic(curve, c, means, sds), means, np.diag(sds / 2), plan
         )
         ranks.append((found.pooled[::10][:49] < truth).sum(axis=0))
@@ -85,6 +85,15 @@ def test_short_chains_have_not_converged():
         fit = fit_doctors(draws=30)
     assert not fit.converged
     assert "have not mixed" in str(fit.summary())
+
+
+def test_by_default_chains_go_on_until_they_mix(monkeypatch):
+    short = fit_doctors().draws
+    monkeypatch.setattr("medmodels.results.sampled._LEAST_EFFECTIVE", 8_000)
+    fit = fit_doctors()
+    assert fit.converged
+    assert len(fit.draws) in (16_000, 8_000)
+    pd.testing.assert_frame_equal(fit.draws.loc[short.index], short, rtol=1e-12)
 
 
 def test_inference_is_from_the_draws():

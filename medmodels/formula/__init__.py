@@ -9,7 +9,7 @@ from medmodels.formula.effects import Effects, read_effects
 from medmodels.formula.frame import Frame, Grammar, model_frame, numeric, read_flag
 from medmodels.formula.groups import Groups
 from medmodels.formula.matrix import model_matrix
-from medmodels.formula.newdata import NewRows, new_rows
+from medmodels.formula.newdata import BAND, NewRows, new_rows
 from medmodels.formula.outcome import Response, read_response
 from medmodels.formula.penalised import Spline
 from medmodels.formula.phases import Phases
@@ -18,6 +18,7 @@ from medmodels.formula.values import Factor, Matrix, Surv, as_factor, as_labels
 from medmodels.formula.visits import Visits, order_rows, read_visits
 
 __all__ = [
+    "BAND",
     "Design",
     "Effects",
     "Factor",

@@ -20,6 +20,8 @@ from medmodels.formula.table import Table
 from medmodels.formula.values import Column, Factor, take
 from medmodels.numerics.arrays import Floats, Indices
 
+BAND = ["fit", "se", "lower", "upper"]
+
 
 @dataclass(frozen=True)
 class NewRows:
@@ -47,6 +49,9 @@ class NewRows:
 
     def series(self, values: Floats) -> pd.Series[float]:
         return pd.Series(self.spread(values), self.index, copy=False)
+
+    def band(self, values: Floats) -> pd.DataFrame:
+        return pd.DataFrame(self.spread(values), self.index, BAND)
 
 
 def new_rows(

@@ -1,9 +1,12 @@
-"""Names for the array types that pass between Python and the kernels, and a typed sum."""
+"""Names for the array types that pass between Python and the kernels, and two typed helpers."""
 
+import reprlib
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from medmodels.errors import DataError
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -13,3 +16,11 @@ Mask: TypeAlias = NDArray[np.bool_]
 def tally(codes: Indices, weights: Floats, n_groups: int = 0) -> Floats:
     """The sum of the weights in each group."""
     return np.bincount(codes, weights, n_groups).astype(np.float64, copy=False)
+
+
+def as_numbers(what: str, values: object) -> Floats:
+    """An option's values as a new array."""
+    try:
+        return np.array(values).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise DataError(f"{what} must be given as numbers, not {reprlib.repr(values)}.") from None

@@ -6,7 +6,7 @@ between stages, so the draws do not depend on the number of threads.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ _TUNING = 100  # of the step alone
 _SLICE = 250  # iterations between looks at the progress bar, and for Ctrl-C
 _CAREFUL = (0.97, 0.995)  # acceptance rates, for a posterior that makes paths diverge
 _TOLERATED = 0.005  # the share of draws that may diverge
+_DOUBLINGS = 3
 _MAX_STORED = 20_000_000  # numbers
 
 
@@ -30,15 +31,17 @@ class Plan(NamedTuple):
     draws: int
     seed: Any
     progress: bool
+    doublings: int = 0  # of the draws, for chains that have not mixed
 
     @classmethod
-    def read(cls, options: Mapping[str, Any]) -> Plan:
+    def read(cls, options: Mapping[str, Any], usual: int) -> Plan:
         chains, draws = options["chains"], options["draws"]
         return cls(
             whole("chains", chains, 2, 64),
-            whole("draws", draws, 20, 100_000),
+            usual if draws is None else whole("draws", draws, 20, 100_000),
             options["seed"],
             flag("progress", options["progress"]),
+            _DOUBLINGS if draws is None else 0,
         )
 
 
@@ -57,11 +60,12 @@ class Sample(NamedTuple):
 
 def sample(
     make: Callable[[], Density], centre: Floats, factor: Floats, plan: Plan, target: float = 0.8
-) -> Sample:
+) -> Generator[Sample]:
     """Draw from a density that is finite at `centre`, and about as wide as `factor` makes a normal.
 
     A higher `target` acceptance rate takes shorter steps, for a posterior that curves. If paths
-    diverge even so, the draws are taken again with shorter ones.
+    diverge even so, the draws are taken again with shorter ones. Each further sample goes on from
+    the last, to twice its length.
     """
     from tqdm.auto import tqdm  # slow to import
 
@@ -78,18 +82,25 @@ def sample(
         bar.update(n)
         return states
 
+    def draw(n: int, *earlier: Floats) -> Sample:
+        slices = pairwise([*range(0, n, _SLICE), n])
+        points = [*earlier, *(advance(b - a, 0)[..., :d] for a, b in slices)]
+        return Sample(np.concatenate(points, axis=1), sum(c.n_divergent for c in chains))
+
     with SERIAL_BLAS, tqdm(total=total, desc="Sampling", disable=hidden, leave=False) as bar:
         for n in _WARM_UP:
             states = advance(n, target)[:, n // 4 :].reshape(-1, 2 * d + 1)
             factor = _metric(states[:, :d], states[:, d:-1], factor)
         for rate in (target, *_CAREFUL):
             advance(_TUNING, rate)
-            slices = pairwise([*range(0, plan.draws, _SLICE), plan.draws])
-            points = np.concatenate([advance(b - a, 0)[..., :d] for a, b in slices], axis=1)
-            if not (found := Sample(points, sum(c.n_divergent for c in chains))).has_diverged:
+            if not (found := draw(plan.draws)).has_diverged:
                 break
             bar.reset(_TUNING + plan.draws)
-    return found
+        yield found
+        for _ in range(plan.doublings):
+            if 2 * found.points.size <= _MAX_STORED:
+                bar.reset(found.points.shape[1])
+                yield (found := draw(found.points.shape[1], found.points))
 
 
 def _scattered(density: Density, centre: Floats, factor: Floats, rng: np.random.Generator) -> Chain:

@@ -13,7 +13,6 @@ from medmodels.results.diagnosis import (
 from medmodels.results.frames import FitTable
 from medmodels.results.independent import fit_independent
 from medmodels.results.mean import MeanResults
-from medmodels.results.sampled import SampledResults
 from medmodels.results.summary import Facts, Summary
 from medmodels.results.wald import Reference, Test
 
@@ -25,7 +24,6 @@ __all__ = [
     "MeanResults",
     "Reference",
     "Results",
-    "SampledResults",
     "Summary",
     "Test",
     "alias_warnings",

@@ -455,5 +455,4 @@ class Results(ABC):
                 np.minimum(low, high),
                 np.maximum(low, high),
             )
-        values = rows.spread(np.column_stack([predictor, errors, low, high]))
-        return pd.DataFrame(values, rows.index, ["fit", "se", "lower", "upper"])
+        return rows.band(np.column_stack([predictor, errors, low, high]))

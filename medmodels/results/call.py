@@ -28,5 +28,6 @@ class Call:
         for name, value in self.options.items():
             is_plain = value is None or isinstance(value, (str, int, float))
             if not is_plain or value != defaults.get(name):
+                value = float(f"{value:.6g}") if isinstance(value, float) else value
                 parts.append(f"{name}={value!r}" if is_plain else f"{name}=...")
         return f"{self.fitter.__name__}({', '.join(parts)})"

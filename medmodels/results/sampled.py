@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,14 +50,18 @@ class Posterior:
         values = {name: draws.reshape(shape) for name, draws in kept.items()}
         return cls(values, pd.DataFrame(columns, list(varying)), sample)
 
-    def warnings(self) -> list[ModelWarning]:
-        table, sample, found = self.diagnostics, self.sample, []
+    @property
+    def unmixed(self) -> list[str]:
+        table = self.diagnostics
         mixed = (table["r_hat"] < _MAX_R_HAT) & (table["ess_bulk"] > _LEAST_EFFECTIVE)
-        if not mixed.all():
+        return list(table.index[~mixed])
+
+    def warnings(self) -> list[ModelWarning]:
+        sample, found = self.sample, []
+        if self.unmixed:
             found.append(
-                f"The chains have not mixed for {listing(table.index[~mixed].tolist())}: R-hat "
-                f"must be under {_MAX_R_HAT}, and the effective size over {_LEAST_EFFECTIVE}. "
-                "Take more draws."
+                f"The chains have not mixed for {listing(self.unmixed)}: R-hat must be under "
+                f"{_MAX_R_HAT}, and the effective size over {_LEAST_EFFECTIVE}. Take more draws."
             )
         if sample.has_diverged:
             found.append(
@@ -64,6 +69,15 @@ class Posterior:
                 "posterior may be missing. Simplify the model."
             )
         return [ConvergenceWarning(message) for message in found]
+
+
+def until_mixed(samples: Generator[Sample], describe: Callable[[Sample], Posterior]) -> Posterior:
+    """The first of ever longer samples whose chains have mixed, or else the last."""
+    with closing(samples):
+        for posterior in map(describe, samples):
+            if not posterior.unmixed:
+                break
+    return posterior
 
 
 def estimate_of(basis: Basis, working: Floats) -> Estimate:

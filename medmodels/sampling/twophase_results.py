@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, listing
+from medmodels.formula import BAND
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.results import Comparable, Facts
 from medmodels.results.plots import band_plot
@@ -104,7 +105,7 @@ class TwoPhaseResults(SampleResults):
         wald = self._reference.table(estimate.combine(x), np.sqrt(estimate.variances(x)), alpha)
         table: list[Floats] = [wald[k] for k in ("estimate", "std_error", "conf_low", "conf_high")]
         index = pd.Index(points, name=spline.argument)
-        return pd.DataFrame(np.column_stack(table), index, ["fit", "se", "lower", "upper"])
+        return pd.DataFrame(np.column_stack(table), index, BAND)
 
     @checked_options
     def plot(self, alpha: float = 0.05, ax: Axes | None = None, term: str | None = None) -> Axes:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from medmodels.errors import DataError, checked_options, whole
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, as_numbers
 from medmodels.statespace._branching import simulate_epidemic
 from medmodels.statespace.incubation import check_law
 
@@ -60,12 +59,15 @@ class EpidemicChain:
 
     def __post_init__(self) -> None:
         check_law(self.incubation)
-        infection = np.array(self.infection, dtype=np.float64)
+        infection = as_numbers("infection", self.infection)
         if infection.ndim != 1 or not 0 < len(infection) <= _MAX_STEPS:
             raise DataError(f"infection needs a chance for each of 1 to {_MAX_STEPS:,} steps.")
         object.__setattr__(self, "infection", infection)
         for name in ("infection", "death_susceptible", "death_infective", "recruitment"):
-            if not np.all((getattr(self, name) >= 0) & (getattr(self, name) <= 1)):
+            chances = as_numbers(name, getattr(self, name))
+            if chances.ndim and name != "infection":
+                raise DataError(f"{name} must be one number, the same in every step.")
+            if not np.all((chances >= 0) & (chances <= 1)):
                 raise DataError(f"{name} is for one step, and must lie between 0 and 1.")
         if infection.max() + self.death_susceptible > 1:
             raise DataError("infection and death_susceptible must sum to 1 at most.")
@@ -123,6 +125,8 @@ class EpidemicChain:
         step
         0     50.0      25.0
         """
+        from scipy import sparse  # slow to import
+
         # The state is the susceptible, the infective by duration, and the step's cases. Each class
         # either stays, has its event, or dies.
         n, (onset, death), rho = len(self.infection), self._by_duration(), self.recruitment

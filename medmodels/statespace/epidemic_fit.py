@@ -17,7 +17,7 @@ from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis, orthonormal_matrix
 from medmodels.numerics.mcmc import Plan, Sample, sample
 from medmodels.results import Call, alias_warnings
-from medmodels.results.sampled import Posterior, estimate_of
+from medmodels.results.sampled import Posterior, estimate_of, until_mixed
 from medmodels.statespace._epidemic import Epidemic
 from medmodels.statespace.epidemic_results import EpidemicResults
 from medmodels.statespace.grid import count_steps, read_counts, read_grid
@@ -45,7 +45,7 @@ def aids_epidemic(
     mortality: float = 0,
     roughness: float = 0.6,
     chains: int = 4,
-    draws: int = 2000,
+    draws: int | None = None,
     seed: int | np.random.Generator | None = None,
     progress: bool = True,
     subset: Any = None,
@@ -74,7 +74,8 @@ def aids_epidemic(
     roughness : float
         The prior median of how fast the curve's logarithmic slope changes.
     chains, draws : int
-        The number of chains, and of draws in each after its warm-up.
+        The number of chains, and of draws in each after its warm-up. By default there are 2,000,
+        doubled up to three times until the chains have mixed.
     seed : int or numpy.random.Generator, optional
         The same seed gives the same draws on any number of cores.
     progress : bool
@@ -102,7 +103,7 @@ def aids_epidemic(
     3000.0
     """
     call = Call.of(aids_epidemic, locals())
-    plan, frame = Plan.read(call.options), model_frame(_GRAMMAR, formula, data, call.options)
+    plan, frame = Plan.read(call.options, 2000), model_frame(_GRAMMAR, formula, data, call.options)
     curve, periods = _lay_out(frame)
     z, basis = _reporting_design(frame)
     reported = np.ones(len(z)) if frame.offset is None else np.exp(frame.offset)
@@ -111,14 +112,13 @@ def aids_epidemic(
     means, sds = _priors(curve, basis.rank, incubation, positive("roughness", roughness))
     make = partial(Epidemic, curve, counts, means, sds)
     centre = _start(frame, curve, counts, means)
-    found = sample(make, centre, np.diag(np.minimum(sds / 2, 0.2)), plan, target=0.9)
-    working = found.pooled[:, curve.n_sizes + 2 :][:, : basis.rank]
-    posterior = _describe(frame, curve, found, working @ basis.transform.T)
+    samples = sample(make, centre, np.diag(np.minimum(sds / 2, 0.2)), plan, target=0.9)
+    posterior = until_mixed(samples, partial(_describe, frame, curve, basis))
     doubts = posterior.warnings()
     return EpidemicResults(
         _call=call,
         _frame=frame,
-        _estimate=estimate_of(basis, working),
+        _estimate=estimate_of(basis, curve.reporting(posterior.sample.pooled)),
         _posterior=posterior,
         _curve=curve,
         _counts=counts,
@@ -201,10 +201,11 @@ def _start(frame: Frame, curve: Curve, counts: Counts, means: Floats) -> Floats:
     return np.asarray(means + level * (np.arange(len(means)) < curve.n_sizes))
 
 
-def _describe(frame: Frame, curve: Curve, found: Sample, coef: Floats) -> Posterior:
+def _describe(frame: Frame, curve: Curve, basis: Basis, found: Sample) -> Posterior:
     """The quantities of the summary; and for their mixing alone, the curves at every knot."""
     points = found.pooled
-    course, kept = curve.course(points), dict(zip(frame.design.names, coef.T, strict=True))
+    coef = basis.transform @ curve.reporting(points).T
+    course, kept = curve.course(points), dict(zip(frame.design.names, coef, strict=True))
     kept["Roughness"], kept["Overdispersion"] = np.exp(points[:, curve.n_sizes :][:, :2].T)
     if curve.is_uncertain:
         kept["Median incubation"] = curve.median * np.exp(points[:, -2])

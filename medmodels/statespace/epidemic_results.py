@@ -165,8 +165,7 @@ class EpidemicResults(SampledResults):
         if interval is None:
             return rows.series(means.mean(axis=0))
         choose("interval", interval, ("confidence",))
-        values = rows.spread(describe_draws(means, alpha))
-        return pd.DataFrame(values, rows.index, ["fit", "se", "lower", "upper"])
+        return rows.band(describe_draws(means, alpha))
 
     @checked_options
     def residuals(self, type: str = "response") -> pd.Series[float]:
@@ -333,8 +332,7 @@ class EpidemicResults(SampledResults):
 
     @property
     def _working_draws(self) -> Floats:
-        points = self._posterior.sample.pooled
-        return points[:, self._curve.n_sizes + 2 :][:, : self._estimate.basis.rank]
+        return self._curve.reporting(self._posterior.sample.pooled)
 
     @property
     def _title(self) -> str:

@@ -74,13 +74,19 @@ def read_times(value: Column, name: str) -> Floats:
     return numeric(value, name, "time=")
 
 
-def log_exposure(value: Column, name: str) -> Floats:
+def with_exposure(offset: Floats | None, value: Column, name: str) -> Floats:
+    """The offset plus the exposure's log."""
     exposure = numeric(value, name, "exposure=")
     if not (exposure > 0).all():
         raise DataError(
             f"The exposure {name} must be positive. Leave out times with nobody at risk."
         )
-    return np.log(exposure)
+    logs = np.log(exposure)
+    if offset is None:
+        return logs
+    if len(logs) > 2 and np.ptp(offset - logs) < 1e-8 * np.ptp(logs):
+        raise DataError(f"The offset is the log of {name}, which would count twice. Drop it.")
+    return offset + logs
 
 
 def read_counts(frame: Frame) -> Floats:

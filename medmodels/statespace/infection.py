@@ -78,6 +78,10 @@ class Curve:
         is_whole = self.step.is_integer() and self.origin.is_integer()
         return times.astype(np.intp) if is_whole else times.round(10)
 
+    def reporting(self, points: Floats) -> Floats:
+        """The draws of the reporting coefficients."""
+        return points[:, self.n_sizes + 2 : points.shape[1] - 2 * self.is_uncertain]
+
     def course(self, points: Floats, ahead: int = 0, factor: float = 1) -> Course:
         """What draws imply. For the periods `ahead`, the rate is `factor` times its last median."""
         known, n = self.n_periods * self.fine, (self.n_periods + ahead) * self.fine

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, positive, whole
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, as_numbers
 from medmodels.statespace._branching import simulate_cells
+from medmodels.statespace._stages import MAX_STAGES
 from medmodels.statespace.grid import count_steps
-from medmodels.statespace.stages import MAX_STAGES, MAX_STEPS
+from medmodels.statespace.stages import MAX_STEPS
 
 _MAX_CELLS = 1e13
 
@@ -108,7 +109,7 @@ class Pathway(_Onset):
                 f"birth and death must each list {k - 1} rates, one fewer than mutation."
             )
         if self.detection is not None:
-            values = np.asarray(self.detection, dtype=np.float64)
+            values = as_numbers("detection", self.detection)
             if values.shape != (3,) or not (np.isfinite(values) & (values >= [0, 0, 1])).all():
                 raise DataError(
                     "detection must be a birth rate, a death rate and a number of cells."
@@ -176,9 +177,10 @@ class Pathway(_Onset):
         chances = np.zeros((3, n_steps, k))
         for kind, rates in enumerate((self.mutation, self.birth, self.death)):
             for stage, rate in enumerate([] if rates is None else rates, min(kind, 1)):
-                chances[kind, :, stage] = self.step * np.asarray(
-                    rate(ages) if callable(rate) else rate
-                )
+                values = as_numbers("A rate", rate(ages) if callable(rate) else rate)
+                if values.shape not in ((), ages.shape):
+                    raise DataError("A rate's function must return a number for each age.")
+                chances[kind, :, stage] = self.step * values
         if not (np.isfinite(chances) & (chances >= 0)).all():
             raise DataError("Every rate must be zero or more, at every age.")
         if (total := chances[..., 1:].sum(axis=0).max(initial=0)) > 1:
@@ -245,7 +247,15 @@ class PathwayMixture(_Onset):
         self.step = steps.pop()
 
     def shares(self, ages: Any) -> pd.DataFrame:
-        """Each pathway's share of the cancers in the step from each age."""
+        """Each pathway's share of the cancers in the step from each age.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> ways = {"slow": (0.5, mm.Pathway([0.01])), "fast": (0.5, mm.Pathway([0.03]))}
+        >>> mm.PathwayMixture(ways).shares([0]).round(2).to_dict("records")
+        [{'slow': 0.25, 'fast': 0.75}]
+        """
         ends = self._steps(ages)
         now, later = np.split(self._log_left(np.append(ends, ends + 1)), 2)
         cases = pd.DataFrame(np.exp(now - now.max(axis=1, keepdims=True)) * -np.expm1(later - now))

@@ -23,22 +23,21 @@ from medmodels.errors import (
     whole,
 )
 from medmodels.formula import Frame, Grammar, NewRows, model_frame, new_rows
-from medmodels.numerics._quasi_newton import Climber
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import orthonormal_matrix
 from medmodels.numerics.estimate import Estimate
-from medmodels.numerics.mcmc import Plan, sample
-from medmodels.numerics.solution import Solution
+from medmodels.numerics.mcmc import Plan, Sample, sample
 from medmodels.results import Call, alias_warnings
-from medmodels.results.sampled import Posterior, estimate_of
-from medmodels.statespace._stages import Stages
+from medmodels.results.sampled import Posterior, estimate_of, until_mixed
+from medmodels.statespace._stages import MAX_STAGES, Stages
 from medmodels.statespace.grid import count_steps, read_counts
 from medmodels.statespace.stage_results import (
     CarcinogenesisPosterior,
     CarcinogenesisResults,
     StageResults,
 )
-from medmodels.statespace.stages import MAX_STAGES, Groups, Layout, read_ages
+from medmodels.statespace.stage_search import climb, information_at
+from medmodels.statespace.stages import Groups, Layout, read_ages
 
 _GRAMMAR = Grammar(
     "carcinogenesis",
@@ -48,7 +47,6 @@ _GRAMMAR = Grammar(
 )
 _MAX_GROWING = 3
 _GROWTHS = (2.0, 6.0, 12.0)  # e-foldings in a typical age, to start from
-_NUDGE = 1e-5  # for central differences of the gradient
 _FLAT = 1e-4  # an information this small puts a standard error of 100 on a working parameter
 
 
@@ -70,7 +68,7 @@ def carcinogenesis(
     step: float = 0.25,
     method: str = "ml",
     chains: int = 4,
-    draws: int = 1000,
+    draws: int | None = None,
     seed: int | np.random.Generator | None = None,
     progress: bool = True,
     subset: Any = None,
@@ -109,7 +107,7 @@ def carcinogenesis(
     method : {"ml", "bayes"}
         Maximum likelihood, or draws from the posterior under weak priors.
     chains, draws, seed, progress
-        For "bayes", as in `aids_epidemic`.
+        For "bayes", as in `aids_epidemic`, but from 1,000 draws.
     subset, offset, missing, env
         As in `lm`. An offset is added to the log of `exposure`.
 
@@ -132,7 +130,8 @@ def carcinogenesis(
     {'Intercept': -18.89, 'log1p(dose)': 1.21, 'growth:Intercept': 0.12}
     """
     call = Call.of(carcinogenesis, locals())
-    is_sampled, plan = choose("method", method, ("ml", "bayes")) == "bayes", Plan.read(call.options)
+    is_sampled = choose("method", method, ("ml", "bayes")) == "bayes"
+    plan = Plan.read(call.options, 1000)
     frame = _read_frame(formula, data, call.options)
     rows = replace(new_rows(frame, None), roles=frame.roles, positions=frame.rows.positions)
     layout = _lay_out(frame, rows)
@@ -142,27 +141,27 @@ def carcinogenesis(
 
     whole_frame, basis = _with_all_terms(frame, layout, call), layout.basis
     warnings = alias_warnings(whole_frame, basis)
-    parts = {"_call": call, "_frame": whole_frame, "_rows": frame, "_layout": layout}
-    parts |= {"_groups": groups}
+    parts: dict[str, Any] = {"_call": call, "_frame": whole_frame, "_rows": frame}
+    parts |= {"_layout": layout, "_groups": groups}
     starts = _starts(layout, groups)
-    means, precisions = _priors(layout, starts[0])
     if is_sampled:
-        posterior = _sample(whole_frame, layout, groups, (means, precisions), starts, plan)
+        posterior = _sample(whole_frame, layout, groups, _priors(layout, starts[0]), starts, plan)
         doubts = posterior.warnings()
         return CarcinogenesisPosterior(
-            **parts,  # type: ignore[arg-type]
+            **parts,
             _estimate=estimate_of(basis, posterior.sample.pooled),
             _posterior=posterior,
             converged=not doubts,
             iterations=0,
             warnings=(*warnings, *doubts),
         )
-    best, information = _climb(Stages(groups, means, 0 * precisions), starts)
+    best = climb(likelihood := groups.likelihood(), starts)
+    information = information_at(likelihood, best.coef)
     _check_determined(whole_frame, layout, information)
     if not best.converged:
         warnings.append(ConvergenceWarning(f"The fit stopped because {best.status.value}."))
     return CarcinogenesisResults(
-        **parts,  # type: ignore[arg-type]
+        **parts,
         _estimate=Estimate(
             basis, basis.transform, best.coef, np.asarray(np.linalg.inv(information), np.float64)
         ),
@@ -279,12 +278,12 @@ def _starts(layout: Layout, groups: Groups) -> Floats:
     points[:, firsts[1 : n + 1]] = choices.clip(-limit, limit)
     if layout.is_saturated:  # the plateau begins at the typical age
         points[:, -1] = 2 * np.log(np.abs(choices[:, -1]) / layout.typical_age) - choices[:, -1]
-    totals = groups.increments(points) @ groups.unsorted(groups.sizes)
-    if not (is_valid := totals > 0).any() or not (groups.ages[groups.ends] >= layout.stages).all():
+    logs = groups.log_totals(points)
+    if not (is_valid := np.isfinite(logs)).any() or groups.ages[groups.ends].min() < layout.stages:
         raise DataError(
             f"{layout.stages} mutations need more steps than these ages have. Lower step."
         )
-    points[is_valid, 0] = np.log(groups.y.sum() / totals[is_valid])
+    points[is_valid, 0] = np.log(groups.y.sum()) - logs[is_valid]
     return points[is_valid]
 
 
@@ -295,23 +294,6 @@ def _priors(layout: Layout, start: Floats) -> tuple[Floats, Floats]:
     if layout.is_saturated:
         means[-1], sds[-1] = -5 - 2 * np.log(layout.typical_age), 5
     return means, sds**-2
-
-
-def _climb(density: Stages, starts: Floats) -> tuple[Solution, Floats]:
-    """The highest maximum, and the information there."""
-    climber = Climber(density, np.empty(0), 1e-2)
-
-    def height(solution: Solution) -> float:
-        density.evaluate(solution.coef)
-        return float(np.nan_to_num(density.value + 1e-6 * solution.converged, nan=-np.inf))
-
-    def gradient(point: Floats) -> Floats:
-        density.evaluate(point)
-        return density.gradient.copy()
-
-    best, nudges = max(map(climber.climb, starts), key=height), _NUDGE * np.eye(starts.shape[1])
-    changes = np.array([gradient(best.coef - h) - gradient(best.coef + h) for h in nudges])
-    return best, (changes + changes.T) / (4 * _NUDGE)
 
 
 def _check_determined(frame: Frame, layout: Layout, information: Floats) -> None:
@@ -339,10 +321,17 @@ def _sample(
     starts: Floats,
     plan: Plan,
 ) -> Posterior:
-    make = partial(Stages, groups, *priors)
-    mode, information = _climb(make(), starts)
-    values, vectors = np.linalg.eigh(information)
+    mode = climb(Stages(groups, *priors), starts).coef
+    mode[0] = groups.log_totals(mode[None])[0]
+    make = partial(Stages, groups, *priors, is_by_total=True)
+    values, vectors = np.linalg.eigh(information_at(make(), mode))
     factor = vectors / np.sqrt(values.clip(priors[1].min()))
-    found = sample(make, mode.coef, factor, plan, target=0.95 if layout.is_saturated else 0.8)
-    coef = layout.basis.transform @ found.pooled.T
-    return Posterior.of(found, dict(zip(frame.design.names, coef, strict=True)), {})
+
+    def describe(found: Sample) -> Posterior:
+        points = found.pooled.copy()
+        points[:, 0] += points[:, 0] - groups.log_totals(points)
+        coef = dict(zip(frame.design.names, layout.basis.transform @ points.T, strict=True))
+        return Posterior.of(found._replace(points=points.reshape(found.points.shape)), coef, {})
+
+    target = 0.95 if layout.is_saturated else 0.8
+    return until_mixed(sample(make, mode, factor, plan, target), describe)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,14 +13,16 @@ import pandas as pd
 from scipy.special import gammaln, xlogy
 
 from medmodels.errors import DataError, checked_options, choose, positive, whole
-from medmodels.formula import Frame, new_rows
+from medmodels.formula import BAND, Frame, new_rows
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.results import Comparable, Facts, Reference, Results
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import trend_plot
 from medmodels.results.sampled import SampledResults, describe_draws
+from medmodels.statespace.backtest import LIMITS
 from medmodels.statespace.pathways import Pathway
-from medmodels.statespace.stages import Groups, Layout
+from medmodels.statespace.stage_search import profile
+from medmodels.statespace.stages import MAX_STEPS, Groups, Layout
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +39,9 @@ class StageResults(Results):
     params : Series
         Those of the log of the product of the mutation rates, each for a unit of age; then those
         of the net ``growth``; then the ``log saturation``.
+    states : DataFrame
+        For each row at its last age, a person's expected cells in each stage before cancer, times
+        the later mutation rates without the dose. `pathway` divides by rates that you give.
     """
 
     _rows: Frame  # with the mutation formula's own design
@@ -50,6 +55,54 @@ class StageResults(Results):
     @abstractmethod
     def _plausible(self, n: int, rng: np.random.Generator) -> Floats:
         """Points to simulate from."""
+
+    @property
+    def states(self) -> pd.DataFrame:
+        groups, stages = self._groups, pd.RangeIndex(1, self._layout.stages, name="stage")
+        patterns, ages = map(groups.unsorted, (groups.patterns, groups.ages[groups.ends]))
+        onward = groups.at(patterns, ages, ages + 1)
+        cells = {j: self._describe(onward.up_to(j).increments, 0.05)[:, 0] for j in stages}
+        return pd.DataFrame(cells, self._rows.rows.labels, stages) / groups.step
+
+    @checked_options
+    def forecast(self, steps: int = 1, *, alpha: float = 0.05) -> pd.DataFrame:
+        """The rate of cancer in the age groups after the oldest, for each set of covariates.
+
+        Parameters
+        ----------
+        steps : int
+            How many age groups, each as wide as the oldest.
+        alpha : float
+            One minus the level of the limits, which are those of `predict`.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``se``, ``lower`` and ``upper``, by the label of the oldest row with those
+            covariates, and by the age at which the new group starts.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> doctors = mm.datasets.load("doctors")
+        >>> fit = mm.carcinogenesis(
+        ...     "cases ~ 1", doctors, age=("age_start", "age_end"), exposure="person_years"
+        ... )
+        >>> fit.forecast(2)["mean"].round(3).droplevel("row").to_dict()
+        {80.0: 0.016, 85.0: 0.029}
+        """
+        groups, ahead = self._groups, np.arange(whole("steps", steps, 1, MAX_STEPS))
+        first, last = groups.ages[groups.starts], groups.ages[groups.ends]
+        oldest = np.lexsort([last, groups.patterns])[groups.row_bounds[1:] - 1]
+        oldest = oldest[groups.order[oldest].argsort()].repeat(steps)
+        widths = (last - first)[oldest]
+        starts = last[oldest] + widths * np.resize(ahead, len(oldest))
+        if (starts + widths).max() > MAX_STEPS:
+            raise DataError("That is too far beyond the oldest age group.")
+        later = groups.at(groups.patterns[oldest], starts, starts + widths)
+        values = self._describe(lambda points: later.increments(points) / later.widths, alpha)
+        labels = [self._rows.rows.labels[groups.order[oldest]], starts * groups.step]
+        return pd.DataFrame(values, pd.MultiIndex.from_arrays(labels, names=["row", "age"]), LIMITS)
 
     @checked_options
     def predict(
@@ -104,7 +157,7 @@ class StageResults(Results):
             return rows.series(values[:, 0])
         choose("interval", interval, ("confidence",))
         values = np.minimum(values, 1) if type == "risk" else values
-        return pd.DataFrame(rows.spread(values), rows.index, ["fit", "se", "lower", "upper"])
+        return rows.band(values)
 
     @checked_options
     def residuals(self, type: str = "response") -> pd.Series[float]:
@@ -217,7 +270,7 @@ class StageResults(Results):
         start = (layout.onset - 0.5) * layout.step
 
         def by_age(pairs: Floats) -> list[Callable[[Floats], Floats]]:
-            return [lambda age, pair=pair: pair[(age > start) * 1] for pair in pairs.T]  # type: ignore[misc]
+            return [partial(_switch, start, *pair) for pair in pairs.T]
 
         deaths = births - growths
         return Pathway(by_age(mutations), by_age(births[:, 1:]), by_age(deaths[:, 1:]), layout.step)
@@ -250,7 +303,7 @@ class StageResults(Results):
         sizes = groups.unsorted(groups.sizes) * (1 if groups.is_binomial else groups.widths)
         shares = 1e5 * np.eye(len(ages))[codes] / tally(codes, sizes)
         values = self._describe(lambda points: groups.expected(points) @ shares, alpha)
-        fitted = pd.DataFrame(values, pd.Index(ages, name="Age"), ["fit", "se", "lower", "upper"])
+        fitted = pd.DataFrame(values, pd.Index(ages, name="Age"), BAND)
         label = f"Cases in 100,000 {'people' if groups.is_binomial else 'person-years'}"
         return trend_plot(groups.unsorted(groups.y) @ shares, fitted, None, label, ax)
 
@@ -338,7 +391,12 @@ class CarcinogenesisResults(StageResults, HasLikelihood):
         >>> fit.compare_stages(range(5, 11))["aic"].idxmin().item()
         8
         """
-        fits = {k: self.update(options={"stages": k}).glance() for k in stages}
+        fits = {}
+        for k in stages:
+            try:
+                fits[k] = self.update(options={"stages": k}).glance()
+            except DataError as error:
+                raise DataError(f"With stages={k!r}: {error}") from None
         if not fits:
             raise DataError("stages must list the numbers of stages to try.")
         return pd.concat(fits, names=["stages", None]).droplevel(1)
@@ -355,6 +413,10 @@ class CarcinogenesisResults(StageResults, HasLikelihood):
 
     def _plausible(self, n: int, rng: np.random.Generator) -> Floats:
         return self._estimate.working[None]
+
+    def _profile(self, column: int) -> Callable[[float], float]:
+        found = self._estimate
+        return profile(self._groups, found.working, found.working_cov, found.transform[column])
 
     @property
     def _n_parameters(self) -> int:
@@ -391,3 +453,7 @@ class CarcinogenesisPosterior(SampledResults, StageResults):
 
     def _plausible(self, n: int, rng: np.random.Generator) -> Floats:
         return rng.choice(self._working_draws, n)
+
+
+def _switch(start: float, before: float, after: float, ages: Floats) -> Floats:
+    return np.where(ages > start, after, before)

@@ -7,21 +7,24 @@ last two are in units of a typical age, so that 1 is a large change in all.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from medmodels.errors import DataError
 from medmodels.formula import Frame, NewRows, new_rows, numeric
 from medmodels.numerics.arrays import Floats, Indices
-from medmodels.numerics.basis import Basis
+from medmodels.numerics.basis import Basis, orthonormal_matrix
 from medmodels.statespace._stages import Stages
-from medmodels.statespace.grid import count_steps, log_exposure
+from medmodels.statespace.grid import count_steps, with_exposure
 
-MAX_STAGES = 12
+T = TypeVar("T", bound=np.generic)
+
 MAX_STEPS = 5_000
 _MAX_MAPS = 50_000_000  # numbers
+_NONE = np.empty(0, np.intp)
 
 
 class Groups(NamedTuple):
@@ -33,31 +36,63 @@ class Groups(NamedTuple):
 
     maps: Floats
     fixed: Floats
-    y: Floats
-    sizes: Floats
-    row_bounds: Indices
-    age_bounds: Indices
-    ages: Indices
-    starts: Indices
-    ends: Indices
     step: float
     onset: int
     is_binomial: bool
-    order: Indices
+    y: Floats = np.empty(0)
+    sizes: Floats = np.empty(0)
+    row_bounds: Indices = _NONE
+    age_bounds: Indices = _NONE
+    ages: Indices = _NONE
+    starts: Indices = _NONE
+    ends: Indices = _NONE
+    order: Indices = _NONE
+
+    def likelihood(self) -> Stages:
+        flat = np.zeros(self.maps.shape[2])
+        return Stages(self, flat, flat)
 
     def increments(self, points: Floats) -> Floats:
         """For each point, the rows' cumulative hazards over their ages, in the frame's order."""
-        flat = np.zeros(points.shape[1])
-        found = Stages(self, flat, flat).increments(np.ascontiguousarray(points))
-        return self.unsorted(found)
+        return self.unsorted(self.likelihood().increments(np.ascontiguousarray(points)))
 
-    def unsorted(self, values: Floats) -> Floats:
+    def unsorted(self, values: NDArray[T]) -> NDArray[T]:
         return values[..., self.order.argsort()]
 
     def expected(self, points: Floats) -> Floats:
         """Their expected cases."""
         gains = self.increments(points)
         return self.unsorted(self.sizes) * (-np.expm1(-gains) if self.is_binomial else gains)
+
+    def log_totals(self, points: Floats) -> Floats:
+        """For each point, that of the sizes times the cumulative hazards."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.increments(points) @ self.unsorted(self.sizes)))
+
+    @property
+    def patterns(self) -> Indices:
+        return np.repeat(np.arange(len(self.maps)), np.diff(self.row_bounds))
+
+    def at(self, patterns: Indices, first: Indices, last: Indices) -> Groups:
+        """Other rows of these patterns, with their ages in steps, no cases and a size of 1."""
+        order = patterns.argsort(kind="stable")
+        patterns, limits = patterns[order], np.arange(len(self.maps) + 1)
+        width = last.max(initial=0) + 1
+        distinct, places = np.unique(
+            (patterns * width + [first[order], last[order]]).ravel(), return_inverse=True
+        )
+        (owners, ages), (starts, ends) = np.divmod(distinct, width), places.reshape(2, -1)
+        bounds = patterns.searchsorted(limits), owners.searchsorted(limits)
+        rows = np.zeros(len(order)), np.ones(len(order)), *bounds, ages, starts, ends, order
+        return Groups(self.maps, self.fixed, self.step, self.onset, self.is_binomial, *rows)
+
+    def up_to(self, stage: int) -> Groups:
+        """The model whose hazard is a stage's expected cells, times the later mutation rates."""
+        k, own = self.fixed.shape[1] // 3, np.arange(stage + 1)
+        rates = np.concatenate([[0, 1], *(2 + k * block + own for block in range(3))])
+        maps, fixed = self.maps.take(rates, 1), self.fixed.take(rates, 1)
+        maps[:, 2 + stage], fixed[:, 1] = 0, -np.inf
+        return self._replace(maps=maps, fixed=fixed)
 
     @property
     def widths(self) -> Floats:
@@ -82,8 +117,7 @@ class Layout:
     @property
     def bases(self) -> list[Basis]:
         """Those of the parameters, each in turn."""
-        one = np.ones((1, 1))
-        single = Basis(one, np.zeros(1, bool), one[:, :0], one, one[0], False)
+        single = orthonormal_matrix(np.ones((1, 1)), np.arange(1), intercept=True)[1]
         growth = [self.growth] * len(self.growing) if self.growth else []
         return [self.mutation, *growth, *[single] * self.is_saturated]
 
@@ -143,36 +177,24 @@ class Layout:
     def groups(self, frame: Frame, rows: NewRows, data: Any, y: Floats) -> Groups:
         """Rows without an exposure have a size of 1."""
         first, last = read_ages(frame, rows, self.step)
-        sizes = np.ones(len(y)) if rows.offset is None else np.exp(rows.offset)
-        for role in rows.roles.keys() & {"exposure", "at_risk"}:
-            log_exposure(rows.roles[role], name := frame.option_name(role))
-            sizes = sizes * numeric(rows.roles[role], name, f"{role}=")
-            sizes /= (last - first) * self.step if role == "exposure" else 1
+        sizes = np.ones(len(y))
+        if "exposure" in rows.roles:
+            name = frame.option_name("exposure")
+            years = np.exp(with_exposure(rows.offset, rows.roles["exposure"], name))
+            sizes = years / ((last - first) * self.step)
+        elif "at_risk" in rows.roles:
+            sizes = numeric(rows.roles["at_risk"], name := frame.option_name("at_risk"), "at_risk=")
+            if not (sizes > 0).all():
+                raise DataError(f"{name} must be positive. Leave out groups with nobody at risk.")
 
         designs = self.designs(frame, rows, data)
         columns = np.hstack([*designs[0], *designs[1]])
         _, examples, patterns = np.unique(columns, True, True, axis=0)
-        order = patterns.ravel().argsort(kind="stable")
-        patterns, limits = patterns.ravel()[order], np.arange(len(examples) + 1)
-        keys = patterns * (MAX_STEPS + 1) + np.array([first[order], last[order]])
-        distinct, places = np.unique(keys.ravel(), return_inverse=True)
-        owners, ages = np.divmod(distinct, MAX_STEPS + 1)
-        starts, ends = places.reshape(2, -1)
-        return Groups(
-            self.maps(*([x[examples] for x in part] for part in designs)),
-            self.fixed,
-            y[order],
-            sizes[order],
-            patterns.searchsorted(limits),
-            owners.searchsorted(limits),
-            ages,
-            starts,
-            ends,
-            self.step,
-            self.onset,
-            "at_risk" in frame.roles,
-            order,
-        )
+        maps = self.maps(*([x[examples] for x in part] for part in designs))
+        fixed, is_binomial = np.tile(self.fixed, (len(maps), 1)), "at_risk" in frame.roles
+        found = Groups(maps, fixed, self.step, self.onset, is_binomial)
+        found = found.at(patterns.ravel(), first, last)
+        return found._replace(y=y[found.order], sizes=sizes[found.order])
 
 
 def read_ages(frame: Frame, rows: NewRows, step: float) -> list[Indices]:

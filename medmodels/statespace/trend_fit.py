@@ -16,7 +16,7 @@ from medmodels.numerics.basis import Basis, working_matrix
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.families import Family, resolve_family
 from medmodels.results import Call, alias_warnings
-from medmodels.statespace.grid import Grid, log_exposure, read_counts, read_grid
+from medmodels.statespace.grid import Grid, read_counts, read_grid, with_exposure
 from medmodels.statespace.trend_results import LocalTrendResults
 from medmodels.statespace.trends import Model, Smoothed
 
@@ -161,7 +161,7 @@ def _read_model(
     offset, is_poisson = outcome.offset, family.name == "poisson"
     y = read_counts(frame) if is_poisson else outcome.y
     if "exposure" in frame.roles:
-        offset = offset + log_exposure(frame.roles["exposure"], frame.option_name("exposure"))
+        offset = with_exposure(offset, frame.roles["exposure"], frame.option_name("exposure"))
     if method == "moments" and x.size:
         raise DataError("method='moments' takes no covariates. Use method='ml'.")
     least = order + 3 + x.shape[1]

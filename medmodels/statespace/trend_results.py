@@ -18,7 +18,7 @@ from medmodels.results import Comparable, Facts, Results
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import trend_plot
 from medmodels.statespace.backtest import LIMITS, METHODS, Backtest, Rehearsal, project_tuned
-from medmodels.statespace.grid import MAX_TIMES, log_exposure, read_times
+from medmodels.statespace.grid import MAX_TIMES, read_times, with_exposure
 from medmodels.statespace.trends import STATES, Model, Projection, Smoothed, Targets
 
 if TYPE_CHECKING:
@@ -346,8 +346,8 @@ class LocalTrendResults(Results, HasLikelihood):
             )
         offset = np.zeros(len(times)) if rows.offset is None else rows.offset
         if "exposure" in rows.roles:
-            offset = offset + log_exposure(
-                rows.roles["exposure"], self._rows.option_name("exposure")
+            offset = with_exposure(
+                offset, rows.roles["exposure"], self._rows.option_name("exposure")
             )
         return Targets(series, steps, rows.x[:, self._kept], offset)
 
