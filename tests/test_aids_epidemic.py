@@ -160,6 +160,11 @@ def test_the_units_of_time_change_nothing():
     assert np.abs(logs[0] - logs[1]).max() < 0.05  # rounding sends chains on other paths
 
 
+def test_far_forecasts_have_stable_errors():
+    errors = [fit_yearly(seed=seed).forecast(5, seed=1)["se"].iloc[-1] for seed in range(4)]
+    assert max(errors) < 1.25 * min(errors)
+
+
 def test_an_offset_is_the_share_reported():
     half = fit_yearly("cases ~ offset(log(share))", YEARLY.assign(share=0.5))
     ratio = half.states["infected", "median"] / fit_yearly().states["infected", "median"]
@@ -180,6 +185,8 @@ def test_an_offset_is_the_share_reported():
         ({}, {"origin": 1980, "incubation": stats.uniform(3, 10)}, "too soon after the origin"),
         ({}, {"subset": "year < 1984"}, "5 periods"),
         ({}, {"mortality": -1}, "mortality"),
+        ({"year": 3 * YEARLY["year"]}, {}, "Give step=3"),
+        ({"share": 0.9}, {"offset": "share"}, "log of the share"),
         ({}, {"chains": 1}, "chains"),
         ({"cases": YEARLY["cases"] / 2}, {}, "whole count"),
         ({"cases": -YEARLY["cases"]}, {}, "negative"),

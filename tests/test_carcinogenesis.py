@@ -76,6 +76,16 @@ def test_the_two_stage_fit_of_the_doctors():
     assert round(fit.llf + fit.deviance / 2, 3) == -77.533
 
 
+def test_the_poisson_regressions_of_the_doctors():
+    data = DOCTORS.assign(age=DOCTORS["age_start"] + 2.5)
+    for terms, params, llf in [
+        ("log(age) + log1p(dose)", [-38.9024, 7.1267, 1.1993], -106.793),
+        ("log(age - 22.5) + log(dose + 6)", [-28.6507, 4.4785, 1.9398], -103.776),
+    ]:
+        fit = mm.glm(f"cases ~ {terms}", data, family="poisson", offset="log(person_years)")
+        assert [*fit.params.round(4), round(fit.llf, 3)] == [*params, llf]
+
+
 def test_two_growing_stages_reach_the_known_maximum():
     assert fit_doctors(stages=3, growth="~ log1p(dose)", growing=[1, 2]).llf > -105.9315
 
@@ -182,6 +192,34 @@ def test_sampling_by_the_total_is_a_change_of_variables(options):
     assert_close(by_total.gradient, slopes, 1e-6)
 
 
+def test_a_rate_that_changes_at_an_age():
+    fits = [
+        fit_doctors(data=DOCTORS.assign(old=old), growth="~ old", dose="old", start_age=60)
+        for old in (1, (DOCTORS["age_start"] >= 60) * 1)
+    ]
+    assert_close(*(fit.params for fit in fits), 1e-5)
+    ages = {"age_start": [0, 60, 0], "age_end": [60, 75, 75], "dose": [20] * 3, "old": [1] * 3}
+    first, second, both = 1 - fits[0].predict(ages, "risk")
+    assert first * second == pytest.approx(both)
+
+
+def test_a_number_of_stages_with_no_maximum_spares_the_others():
+    with pytest.warns(mm.ConvergenceWarning, match="stages=12"):
+        table = fit_doctors().compare_stages([2, 12])
+    assert table["converged"].tolist() == table["aic"].notna().tolist() == [True, False]
+
+
+def test_a_saturated_pathway_names_its_feasible_rates():
+    fit = fit_doctors("cases ~ 1", saturation=True)
+    with pytest.raises(mm.DataError, match="give about") as error:
+        fit.pathway(None, 1e-12)
+    low, high = map(float, str(error.value).split("about ")[1][:-1].split(" to "))
+    for rate in (1.1 * low, 0.9 * high):
+        model = pickle.loads(pickle.dumps(fit.pathway(None, rate)))
+        risk = fit.predict({"age_start": [0], "age_end": [75]}, "risk")
+        assert_close(1 - model.survival([75]), risk, 1e-3)
+
+
 def test_profile_limits():
     fit = fit_doctors()
     for limit in fit.conf_int(method="profile").loc["log1p(dose)"]:
@@ -257,7 +295,13 @@ def test_anova_and_aliases():
         ({}, {"start_age": 20}, "go together"),
         ({}, {"start_age": 20, "dose": "dos"}, "Did you mean 'dose'"),
         ({}, {"stages": 3, "growing": [1, 2], "method": "bayes"}, "which stage"),
-        ({}, {"formula": "cases ~ I(dose == 0 & age_start < 50)"}, "do not determine.*dose == 0"),
+        ({"rare": DOCTORS["cases"] == 0}, {"formula": "cases ~ rare"}, "do not determine.*rare"),
+        ({}, {"growth": "~ I(age_start >= 60)"}, "would act from birth"),
+        (
+            {"s": ["no", "yes"] * 36},
+            {"formula": "cases ~ s", "dose": "s", "start_age": 9},
+            "number",
+        ),
         (
             {},
             {"formula": "cases ~ log(dose)", "subset": "dose > 0", "dose": "dose", "start_age": 20},

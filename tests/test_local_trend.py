@@ -14,6 +14,7 @@ from scipy import optimize, stats
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 import medmodels as mm
+from medmodels.statespace.counts import count_quantiles
 
 DEATHS = Path(__file__).parents[2] / "shared" / "data" / "us_cancer_deaths_who.csv"
 every_order = pytest.mark.parametrize("order", [0, 1, 2])
@@ -153,11 +154,40 @@ def test_forecasts_of_counts():
         np.exp(rng.normal(eta["fit"], np.hypot(eta["se"], fit.variances["noise"] ** 0.5), 400_000))
     )
     found = fit.forecast(1, data).iloc[0]
-    assert_close(found[:2], [draws.mean(), draws.std()], 0.01)
+    assert found["mean"] == pytest.approx(np.exp(eta["fit"] + fit.variances["noise"] / 2))
+    assert found["se"] == pytest.approx(draws.std() * found["mean"] / draws.mean(), rel=0.01)
     assert np.abs(found[2:] - np.quantile(draws, [0.025, 0.975])).max() <= 1
 
 
+@pytest.mark.parametrize("level", [0.005, 0.025, 0.5, 0.975])
+def test_the_limits_of_counts_are_exact(level):
+    eta, sd = np.reshape(np.meshgrid([-4, -1, 0.3, 2, 5.0], [0, 0.05, 0.3, 0.9, 1.5, 3]), (2, -1))
+    found, z = count_quantiles(eta, sd, level), np.linspace(-8, 8, 40_001)[:, None]
+    below, at = (
+        np.average(stats.poisson.cdf(y, np.exp(eta + sd * z)), 0, stats.norm.pdf(z[:, 0]))
+        for y in (found - 1, found)
+    )
+    assert ((below < level + 1e-5) & (at > level - 1e-5)).all()
+
+
+def test_erratic_counts_have_wide_limits_and_a_sane_forecast():
+    data = {"t": range(12), "y": [2, 0, 0, 0, 3, 4, 3, 1, 8, 1, 1, 0]}
+    found = mm.local_trend("y ~ 1", data, time="t", family="poisson").forecast(3)
+    assert (found["mean"] < 8).all()
+    assert (found["lower"] == 0).all()
+    assert found["upper"].is_monotonic_increasing
+    assert (found["upper"] > found["mean"]).all()
+
+
+def test_years_and_months_run_together():
+    data = {"t": [100 * y + m for y in (1994, 1995) for m in range(1, 13)], "y": np.sin(range(24))}
+    with pytest.raises(mm.DataError, match="run together") as error:
+        mm.local_trend("y ~ 1", data, time="t")
+    assert mm.local_trend("y ~ 1", data, time=str(error.value).split("'")[1]).states.shape[0] == 24
+
+
 @every_order
+@pytest.mark.filterwarnings("ignore:.*negative variance")
 def test_moments(order):
     y = series(1, 400, (1, 2, 3 * (order > 0), 4 * (order > 1)))["y"].to_numpy()
     fit = mm.local_trend(
@@ -192,6 +222,7 @@ def test_the_baseline_is_a_quadratic_and_an_autoregression():
         ("cases ~ 1", {"family": "poisson", "exposure": "people", "order": 1}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*negative variance")
 def test_a_backtest_is_what_each_origin_could_have_known(formula, options):
     data = sites().query("year != 1981")
     fit = mm.local_trend(f"{formula} | site", data, time="year", **options)
@@ -389,3 +420,20 @@ def test_refusals(formula, changes, options, message):
 def test_calls_that_are_refused(call, message):
     with pytest.raises(mm.DataError, match=message):
         call(mm.local_trend("y ~ x", series(), time="year"))
+
+
+def test_what_a_fit_or_a_backtest_leaves_out_is_said():
+    yearly = mm.datasets.load("testisdk").groupby("P", as_index=False).sum()
+    with pytest.warns(mm.ModelWarning, match="negative variance"):
+        mm.local_trend("D ~ 1", yearly, time="P", method="moments")
+    with pytest.warns(mm.ModelWarning, match="84 of the 132 forecasts are missing"):
+        mm.local_trend("D ~ I(P >= 1978)", yearly, time="P").backtest(3)
+    split = yearly.assign(method=np.where(yearly["P"] < 1951, "early", "late"))
+    with pytest.warns(mm.ModelWarning, match="too few times to score method 'early'"):
+        found = mm.local_trend("D ~ 1 | method", split, time="P").backtest(3)
+    assert found.scores.index.names == ["method", "series"]
+    whole = mm.local_trend("D ~ 1", yearly, time="P")
+    with pytest.raises(mm.DataError, match="forecast for 1981, 1982"):
+        whole.update(options={"subset": "P <= 1980"}).forecast(2, total=whole.forecast(2))
+    with pytest.raises(mm.DataError, match="no complete row for P 1997"):
+        whole.forecast(newdata={"P": [2005]})

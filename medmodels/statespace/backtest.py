@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError
+from medmodels.errors import DataError, ModelWarning, warn
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.statespace.trends import Model, Projection, Targets, Windows
 
@@ -105,10 +105,10 @@ class Rehearsal:
             "observed": self.observed,
         }
         keys = pd.DataFrame(columns)
+        names = ["method"]
         if groups := grid.groups:
-            keys.insert(
-                0, groups.name, pd.Index(groups.factor.levels)[series], allow_duplicates=True
-            )
+            names.append("series" if groups.name in (*names, *columns, *LIMITS) else groups.name)
+            keys.insert(0, names[1], pd.Index(groups.factor.levels)[series])
         tables = {
             method: pd.concat(
                 [keys, pd.DataFrame(model.describe(self.project(method), alpha), columns=LIMITS)],
@@ -117,7 +117,16 @@ class Rehearsal:
             for method in methods
         }
         forecasts = pd.concat(tables, names=["method"]).reset_index(0).reset_index(drop=True)
-        return Backtest(forecasts, ["method", *([groups.name] if groups else [])])
+        if (unscored := np.setdiff1d(model.whole.series, series)).size:
+            warn(ModelWarning(f"There are too few times to score {grid.where(unscored)}."))
+        if n_failed := forecasts["mean"].isna().sum():
+            warn(
+                ModelWarning(
+                    f"{n_failed} of the {len(forecasts)} forecasts are missing and not scored: "
+                    "the times up to their origins do not determine the model. Raise min_length."
+                )
+            )
+        return Backtest(forecasts, names)
 
     @cached_property
     def _running_losses(self) -> Floats:

@@ -106,6 +106,8 @@ def aids_epidemic(
     plan, frame = Plan.read(call.options, 2000), model_frame(_GRAMMAR, formula, data, call.options)
     curve, periods = _lay_out(frame)
     z, basis = _reporting_design(frame)
+    if frame.offset is not None and frame.offset.min() > 0:
+        raise DataError("The offset is the log of the share reported, so it cannot be positive.")
     reported = np.ones(len(z)) if frame.offset is None else np.exp(frame.offset)
     counts = Counts(read_counts(frame), periods, z, reported)
 
@@ -137,6 +139,11 @@ def _lay_out(frame: Frame) -> tuple[Curve, Any]:
     step, first = grid.step, float(grid.origins[0])
     if len(grid.places) < _LEAST_COUNTS:
         raise DataError(f"An infection curve needs the counts of {_LEAST_COUNTS} periods or more.")
+    if (gap := int(np.gcd.reduce(grid.places))) > 1:
+        raise DataError(
+            f"The periods start {gap * step:g} apart, but are taken to last {step:g}. "
+            f"Give step={gap * step:g}."
+        )
     if origin is None:
         origin = first - step * math.ceil(median / step)
     elif not (isinstance(origin, Real) and -math.inf < float(origin) <= first):
@@ -148,7 +155,8 @@ def _lay_out(frame: Frame) -> tuple[Curve, Any]:
     if not span / 8 < median < 4 * span or median < 2 * step:
         raise DataError(
             f"The counts span {span:g} in periods of {step:g}, but the median incubation time is "
-            f"{median:g}. Give it in the units of {grid.name}."
+            f"{median:g}. Give it in the units of {grid.name}. If it is, the series is too short "
+            "or too coarse to show the infections."
         )
     if 2 * n_periods > MAX_CELLS or n_periods > _MAX_SIZES * stride:
         raise DataError(

@@ -14,7 +14,7 @@ from medmodels.formula import new_rows
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.results import Facts
 from medmodels.results.plots import trend_plot
-from medmodels.results.sampled import SampledResults, credible_limits, describe_draws
+from medmodels.results.sampled import SampledResults, credible_limits
 from medmodels.statespace.backtest import LIMITS
 from medmodels.statespace.grid import count_steps, read_times
 from medmodels.statespace.infection import MAX_CELLS, Counts, Course, Curve
@@ -22,6 +22,7 @@ from medmodels.statespace.infection import MAX_CELLS, Counts, Course, Curve
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_CAP = 0.995
 _LABELS = {
     "infections": "Infections in a period",
     "infected": "Infections so far",
@@ -87,7 +88,7 @@ class EpidemicResults(SampledResults):
         self,
         steps: int = 1,
         *,
-        infections: float = 1,
+        infections: float | None = None,
         alpha: float = 0.05,
         seed: int | np.random.Generator | None = None,
     ) -> pd.DataFrame:
@@ -97,9 +98,9 @@ class EpidemicResults(SampledResults):
         ----------
         steps : int
             How many periods.
-        infections : float
-            Future infections are held at this multiple of their last rate's median, so the
-            forecast is a scenario. With 0 it counts only those who are infected already.
+        infections : float, optional
+            The number in each future period, so the forecast is a scenario. By default their last
+            rate's median is held. With 0 it counts only those who are infected already.
         alpha : float
             One minus the level of the limits.
         seed : int or numpy.random.Generator, optional
@@ -108,7 +109,8 @@ class EpidemicResults(SampledResults):
         Returns
         -------
         DataFrame
-            ``mean``, ``se``, ``lower`` and ``upper``, by time.
+            ``mean``, ``se``, ``lower`` and ``upper``, by time. The first two cap the highest 0.5%
+            of the draws, whose tail is too long for stable moments.
 
         Examples
         --------
@@ -121,11 +123,10 @@ class EpidemicResults(SampledResults):
         {1996: 200.0, 1997: 200.0}
         """
         n, ahead = self._curve.n_periods, whole("steps", steps, 1, MAX_CELLS)
-        factor = 0.0 if infections == 0 else positive("infections", infections)
-        counts = self._draw(self._course(ahead, factor).cases[:, n:], slice(None), seed)
-        return pd.DataFrame(
-            describe_draws(counts, alpha), self._index(n + np.arange(ahead)), LIMITS
-        )
+        held = infections if infections in (None, 0) else positive("infections", infections)
+        counts = self._draw(self._course(ahead, held).cases[:, n:], slice(None), seed)
+        periods = n + np.arange(ahead)
+        return pd.DataFrame(self._describe(counts, periods, alpha), self._index(periods), LIMITS)
 
     @checked_options
     def predict(
@@ -163,9 +164,9 @@ class EpidemicResults(SampledResults):
                 raise DataError(f"{name} {early} is before the origin, {curve.origin:g}.")
         means = self._reported(periods, rows.x, rows.offset)
         if interval is None:
-            return rows.series(means.mean(axis=0))
+            return rows.series(self._capped(means, periods).mean(axis=0))
         choose("interval", interval, ("confidence",))
-        return rows.band(describe_draws(means, alpha))
+        return rows.band(self._describe(means, periods, alpha))
 
     @checked_options
     def residuals(self, type: str = "response") -> pd.Series[float]:
@@ -256,7 +257,7 @@ class EpidemicResults(SampledResults):
         if not isinstance(laws, Mapping) or not laws:
             raise DataError("laws must be a dict of names and incubation laws.")
         times, rows = self._index(np.arange(self._curve.n_periods)), {}
-        if at is not None and at not in times:
+        if at is not None and (np.ndim(at) or at not in times):
             raise DataError(f"at must be the start of a period, from {times[0]} to {times[-1]}.")
         for name, law in laws.items():
             fit = self.update(options={"incubation": law, "origin": self._curve.origin})
@@ -307,8 +308,18 @@ class EpidemicResults(SampledResults):
             raise DataError("A forecast is of cases. Draw it with state='cases'.")
         return trend_plot(observed, pd.DataFrame(self.bands(alpha)[state]), forecast, label, ax)
 
-    def _course(self, ahead: int = 0, factor: float = 1) -> Course:
-        return self._curve.course(self._posterior.sample.pooled, ahead, factor)
+    def _course(self, ahead: int = 0, held: float | None = None) -> Course:
+        return self._curve.course(self._posterior.sample.pooled, ahead, held)
+
+    def _capped(self, draws: Floats, periods: Indices) -> Floats:
+        caps, is_ahead = np.full(len(periods), np.inf), periods >= self._curve.n_periods
+        caps[is_ahead] = np.quantile(draws[:, is_ahead], _CAP, axis=0)
+        return np.asarray(np.minimum(draws, caps))
+
+    def _describe(self, draws: Floats, periods: Indices, alpha: float) -> Floats:
+        capped = self._capped(draws, periods)
+        moments = capped.mean(axis=0), capped.std(axis=0, ddof=1)
+        return np.column_stack([*moments, *credible_limits(draws, alpha)])
 
     def _reported(self, periods: Indices, x: Floats, offset: Floats | None) -> Floats:
         """Draws of the rows' expected counts."""

@@ -103,6 +103,15 @@ def read_grid(frame: Frame, step: float) -> Grid:
         raise DataError("time= must name the column of times, so that gaps are seen as gaps.")
     name, step, groups = frame.option_name("time"), positive("step", step), frame.subject
     times = read_times(frame.roles["time"], name)
+    if (
+        180_000 < times[0] < 220_000
+        and np.ptp(times) > 12
+        and (np.abs(times % 100 - 6.5) < 6).all()
+    ):
+        raise DataError(
+            f"{name} looks like years and months run together, which are not evenly spaced. "
+            f"Use '12 * ({name} %/% 100) + {name} %% 100'."
+        )
     if groups:
         groups = Groups(groups.name, as_factor(groups.factor, groups.name))
     series = groups.factor.codes if groups else np.zeros(len(times), dtype=np.intp)

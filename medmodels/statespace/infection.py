@@ -82,8 +82,8 @@ class Curve:
         """The draws of the reporting coefficients."""
         return points[:, self.n_sizes + 2 : points.shape[1] - 2 * self.is_uncertain]
 
-    def course(self, points: Floats, ahead: int = 0, factor: float = 1) -> Course:
-        """What draws imply. For the periods `ahead`, the rate is `factor` times its last median."""
+    def course(self, points: Floats, ahead: int = 0, held: float | None = None) -> Course:
+        """What draws imply. A period `ahead` has `held` infections, or the last rate's median."""
         known, n = self.n_periods * self.fine, (self.n_periods + ahead) * self.fine
         if n > MAX_CELLS:
             raise DataError("That is too far ahead of the last count.")
@@ -91,7 +91,8 @@ class Curve:
         basis = np.append(self.shape, 0)[np.where(within < len(self.shape), within.clip(-1), -1)]
         rate = np.exp(points[:, : self.n_sizes]) @ basis
         # A draw's own last rate has so long a tail that a forecast would have no stable mean.
-        rate = np.hstack([rate, np.full((len(rate), n - known), factor * np.median(rate[:, -1]))])
+        later = np.median(rate[:, -1]) if held is None else held / self.fine
+        rate = np.hstack([rate, np.full((len(rate), n - known), later)])
 
         ends, alive = self._lags(self.n_periods + ahead)
         shift, stretch = points[:, -2:].T[..., None] if self.is_uncertain else np.zeros((2, 1, 1))

@@ -70,7 +70,7 @@ class _Onset(ABC):
 class Pathway(_Onset):
     """Cells that divide, die and mutate on their way to cancer (Tan and Zhang, 2007).
 
-    Each rate is for a unit of age. It is a number, or a function of an array of ages.
+    Each rate is for a unit of age. It is a number, or a function of an age.
 
     Parameters
     ----------
@@ -177,7 +177,7 @@ class Pathway(_Onset):
         chances = np.zeros((3, n_steps, k))
         for kind, rates in enumerate((self.mutation, self.birth, self.death)):
             for stage, rate in enumerate([] if rates is None else rates, min(kind, 1)):
-                values = as_numbers("A rate", rate(ages) if callable(rate) else rate)
+                values = as_numbers("A rate", [*map(rate, ages)] if callable(rate) else rate)
                 if values.shape not in ((), ages.shape):
                     raise DataError("A rate's function must return a number for each age.")
                 chances[kind, :, stage] = self.step * values
@@ -234,7 +234,7 @@ class PathwayMixture(_Onset):
     """
 
     def __init__(self, pathways: Mapping[str, tuple[float, Pathway]]) -> None:
-        self.pathways = dict(pathways)
+        self.pathways = dict(pathways) if isinstance(pathways, Mapping) else {}
         pairs = list(self.pathways.values())
         if not pairs or not all(
             isinstance(p, tuple) and len(p) == 2 and isinstance(p[1], Pathway) for p in pairs

@@ -37,7 +37,7 @@ from medmodels.statespace.stage_results import (
     StageResults,
 )
 from medmodels.statespace.stage_search import climb, information_at
-from medmodels.statespace.stages import Groups, Layout, read_ages
+from medmodels.statespace.stages import Groups, Layout, read_ages, read_designs
 
 _GRAMMAR = Grammar(
     "carcinogenesis",
@@ -134,7 +134,7 @@ def carcinogenesis(
     plan = Plan.read(call.options, 1000)
     frame = _read_frame(formula, data, call.options)
     rows = replace(new_rows(frame, None), roles=frame.roles, positions=frame.rows.positions)
-    layout = _lay_out(frame, rows)
+    layout = _lay_out(frame, rows, data)
     groups = layout.groups(frame, rows, data, read_counts(frame))
     if groups.is_binomial and (groups.y > groups.sizes).any():
         raise DataError(f"{frame.response_name} exceeds at_risk. For person-years, use exposure=.")
@@ -182,13 +182,19 @@ def _read_frame(formula: str, data: Any, options: Mapping[str, Any]) -> Frame:
     )
     if not frame.design.intercept or not all(s.design.intercept for s in frame.sides.values()):
         raise FormulaError("The formula and growth= need their intercepts, the baseline rates.")
+    if ages := [name for name in age if isinstance(name, str) and name in _columns(frame)]:
+        raise FormulaError(
+            f"A term in {ages[0]} would act from birth. For a rate that changes at an age, add a "
+            "column of ones, and name it in the formula and in dose=, with that start_age. For a "
+            "year of birth, give a column of its own."
+        )
     if frame.offset is not None and "at_risk" in frame.roles:
         raise DataError("An offset goes with exposure=, not at_risk=.")
     return frame
 
 
-def _lay_out(frame: Frame, rows: NewRows) -> Layout:
-    options, every = frame.options, np.arange(frame.rows.n_used)
+def _lay_out(frame: Frame, rows: NewRows, data: Any) -> Layout:
+    options = frame.options
     k, step = whole("stages", options["stages"], 1, MAX_STAGES), positive("step", options["step"])
     first, last = read_ages(frame, rows, step)
     starts, ends = (np.unique(steps * step).round(8) for steps in (first, last))
@@ -214,6 +220,12 @@ def _lay_out(frame: Frame, rows: NewRows) -> Layout:
 
     dose, onset = _read_dose(frame, step)
     acts_on = _read_stages("acts_on", options["acts_on"], k) or list(range(1, k + 1))
+    # A dose that everyone has still differs from the none of their youth.
+    stacks = (np.vstack(pair) for pair in zip(*read_designs(frame, rows, data, dose), strict=True))
+    bases = [
+        orthonormal_matrix(np.asfortranarray(x), np.arange(len(x)), intercept=True)[1]
+        for x in stacks
+    ]
     return Layout(
         k,
         tuple(growing),
@@ -222,10 +234,16 @@ def _lay_out(frame: Frame, rows: NewRows) -> Layout:
         step,
         onset,
         dose,
-        orthonormal_matrix(frame.x, every, intercept=True)[1],
-        growth and orthonormal_matrix(growth.x, every, intercept=True)[1],
+        bases[0],
+        bases[1] if growth else None,
         float(last.mean() * step),
     )
+
+
+def _columns(frame: Frame) -> dict[str, None]:
+    """Those in the terms of either formula."""
+    designs = [frame.design, *(side.design for side in frame.sides.values())]
+    return {name: None for design in designs for node in design.variables for name in node.names}
 
 
 def _read_stages(name: str, given: Any, most: int) -> list[int]:
@@ -243,9 +261,7 @@ def _read_dose(frame: Frame, step: float) -> tuple[tuple[str, ...], int]:
             "dose= and start_age= go together, and acts_on= needs them: what acts from birth has "
             "the same effect whichever mutation it speeds."
         )
-    designs = [frame.design, *(side.design for side in frame.sides.values())]
-    known = [name for design in designs for node in design.variables for name in node.names]
-    names = tuple(choose("dose", name, dict.fromkeys(known)) for name in np.ravel(dose).tolist())
+    names = tuple(choose("dose", name, _columns(frame)) for name in np.ravel(dose).tolist())
     ages = np.array([0.0 if age == 0 else positive("start_age", age)])
     return names, int(count_steps(ages, np.zeros(1), step, "start_age")[0])
 
@@ -278,8 +294,8 @@ def _starts(layout: Layout, groups: Groups) -> Floats:
     points[:, firsts[1 : n + 1]] = choices.clip(-limit, limit)
     if layout.is_saturated:  # the plateau begins at the typical age
         points[:, -1] = 2 * np.log(np.abs(choices[:, -1]) / layout.typical_age) - choices[:, -1]
-    logs = groups.log_totals(points)
-    if not (is_valid := np.isfinite(logs)).any() or groups.ages[groups.ends].min() < layout.stages:
+    logs, is_early = groups.log_totals(points), groups.ages[groups.ends] < layout.stages
+    if not (is_valid := np.isfinite(logs)).any() or (is_early & (groups.y > 0)).any():
         raise DataError(
             f"{layout.stages} mutations need more steps than these ages have. Lower step."
         )

@@ -12,17 +12,26 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln, xlogy
 
-from medmodels.errors import DataError, checked_options, choose, positive, whole
+from medmodels.errors import (
+    ConvergenceWarning,
+    DataError,
+    checked_options,
+    choose,
+    positive,
+    warn,
+    whole,
+)
 from medmodels.formula import BAND, Frame, new_rows
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.results import Comparable, Facts, Reference, Results
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import trend_plot
 from medmodels.results.sampled import SampledResults, describe_draws
+from medmodels.statespace._stages import MAX_STAGES
 from medmodels.statespace.backtest import LIMITS
 from medmodels.statespace.pathways import Pathway
 from medmodels.statespace.stage_search import profile
-from medmodels.statespace.stages import MAX_STEPS, Groups, Layout
+from medmodels.statespace.stages import MAX_STEPS, Groups, Layout, read_designs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,7 +98,7 @@ class StageResults(Results):
         ...     "cases ~ 1", doctors, age=("age_start", "age_end"), exposure="person_years"
         ... )
         >>> fit.forecast(2)["mean"].round(3).droplevel("row").to_dict()
-        {80.0: 0.016, 85.0: 0.029}
+        {80.0: 0.014, 85.0: 0.025}
         """
         groups, ahead = self._groups, np.arange(whole("steps", steps, 1, MAX_STEPS))
         first, last = groups.ages[groups.starts], groups.ages[groups.ends]
@@ -230,7 +239,7 @@ class StageResults(Results):
         Parameters
         ----------
         newdata
-            One row of covariates.
+            One row of covariates, or None for a model with none.
         mutation : float or list of float
             The rates of the mutations after the first, for a cell and a unit of age, without the
             dose. The first then follows from their product.
@@ -253,10 +262,10 @@ class StageResults(Results):
         """
         layout, k, rows = self._layout, self._layout.stages, new_rows(self._rows, newdata)
         given = [positive("mutation", rate) for rate in np.ravel(mutation).tolist()]
-        if len(rows.x) != 1 or len(given) not in (1, k - 1):
+        maps = layout.maps(*read_designs(self._rows, rows, newdata, layout.dose))
+        if not len(maps) or (maps != maps[0]).any() or len(given) not in (1, k - 1):
             raise DataError(f"Give one complete row, and one mutation rate or {k - 1}.")
-        maps = layout.maps(*layout.designs(self._rows, rows, newdata))[0]
-        eta, log_saturation, *rest = layout.fixed + maps @ self._estimate.working
+        eta, log_saturation, *rest = layout.fixed + maps[0] @ self._estimate.working
         logs, dosed, undosed = np.reshape(rest, (3, k))
         later = np.broadcast_to(given, k - 1) if k > 1 else np.empty(0)
         baseline = np.append(np.exp(eta) / later.prod(), later)
@@ -265,11 +274,16 @@ class StageResults(Results):
         if layout.is_saturated:
             births[:, -1] = np.exp(log_saturation) / baseline[-1]
             growths[:, -1] += mutations[:, -1]
-            if (births < growths).any():
-                raise DataError("With so high a last mutation rate, cells would not divide enough.")
+            least, most = growths[:, -1].max(), (1 / layout.step + growths[:, -1].min()) / 2
+            if not least <= births[0, -1] <= most - mutations[:, -1].max():
+                low, high = np.exp(log_saturation) / [most, max(least, 1e-300)]
+                raise DataError(
+                    "The saturation sets the birth rate by the last mutation rate. For cells to "
+                    f"divide enough, yet once a step at most, give about {low:.2g} to {high:.2g}."
+                )
         start = (layout.onset - 0.5) * layout.step
 
-        def by_age(pairs: Floats) -> list[Callable[[Floats], Floats]]:
+        def by_age(pairs: Floats) -> list[Callable[[float], float]]:
             return [partial(_switch, start, *pair) for pair in pairs.T]
 
         deaths = births - growths
@@ -378,7 +392,7 @@ class CarcinogenesisResults(StageResults, HasLikelihood):
         Returns
         -------
         DataFrame
-            A row of `glance` for each.
+            A row of `glance` for each. One that cannot be fitted is NaN, with a warning.
 
         Examples
         --------
@@ -391,15 +405,17 @@ class CarcinogenesisResults(StageResults, HasLikelihood):
         >>> fit.compare_stages(range(5, 11))["aic"].idxmin().item()
         8
         """
-        fits = {}
-        for k in stages:
+        listed = list(stages) if isinstance(stages, Iterable) else [stages]
+        counts = [whole("stages", k, 1, MAX_STAGES) for k in listed]
+        rows: dict[int, Any] = {k: {"converged": False} for k in counts}
+        for k in rows:
             try:
-                fits[k] = self.update(options={"stages": k}).glance()
+                rows[k] = self.update(options={"stages": k}).glance().to_dict("records")[0]
             except DataError as error:
-                raise DataError(f"With stages={k!r}: {error}") from None
-        if not fits:
-            raise DataError("stages must list the numbers of stages to try.")
-        return pd.concat(fits, names=["stages", None]).droplevel(1)
+                warn(ConvergenceWarning(f"There is no fit with stages={k}. {error}"))
+        return pd.DataFrame(
+            [*rows.values()], pd.Index([*rows], name="stages"), self.glance().columns
+        )
 
     def _describe(self, quantity: Callable[[Floats], Floats], alpha: float) -> Floats:
         point, cov = self._estimate.working, self._estimate.working_cov
@@ -455,5 +471,5 @@ class CarcinogenesisPosterior(SampledResults, StageResults):
         return rng.choice(self._working_draws, n)
 
 
-def _switch(start: float, before: float, after: float, ages: Floats) -> Floats:
-    return np.where(ages > start, after, before)
+def _switch(start: float, before: float, after: float, age: float) -> float:
+    return after if age > start else before

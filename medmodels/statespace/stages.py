@@ -161,19 +161,6 @@ class Layout:
         fixed[1] = 0 if self.is_saturated else -np.inf
         return fixed
 
-    def designs(self, frame: Frame, rows: NewRows, data: Any) -> list[list[Floats]]:
-        """Those of some `rows` of `data`, with the dose and without it."""
-        without = rows
-        if self.dose:
-            without = new_rows(frame, data, zeroed=self.dose, among=rows.positions)
-        found = [[part.x, *part.sides.values()] for part in (rows, without)]
-        if not all(np.isfinite(x).all() for x in found[1]):
-            raise DataError(
-                f"Before start_age, {', '.join(self.dose)} is zero, where a term is not finite. "
-                "Use log1p() for log()."
-            )
-        return found
-
     def groups(self, frame: Frame, rows: NewRows, data: Any, y: Floats) -> Groups:
         """Rows without an exposure have a size of 1."""
         first, last = read_ages(frame, rows, self.step)
@@ -187,7 +174,7 @@ class Layout:
             if not (sizes > 0).all():
                 raise DataError(f"{name} must be positive. Leave out groups with nobody at risk.")
 
-        designs = self.designs(frame, rows, data)
+        designs = read_designs(frame, rows, data, self.dose)
         columns = np.hstack([*designs[0], *designs[1]])
         _, examples, patterns = np.unique(columns, True, True, axis=0)
         maps = self.maps(*([x[examples] for x in part] for part in designs))
@@ -213,3 +200,18 @@ def read_ages(frame: Frame, rows: NewRows, step: float) -> list[Indices]:
     if last.max(initial=0) > MAX_STEPS:
         raise DataError(f"{names[1]} is over {MAX_STEPS:,} steps of {step:g}. Give step=.")
     return [first, last]
+
+
+def read_designs(
+    frame: Frame, rows: NewRows, data: Any, dose: tuple[str, ...]
+) -> list[list[Floats]]:
+    """Those of some `rows` of `data`, with the dose and without it."""
+    zero = f"Before start_age, {', '.join(dose)} is zero"
+    try:
+        without = new_rows(frame, data, zeroed=dose, among=rows.positions) if dose else rows
+    except DataError as error:
+        raise DataError(f"{zero}, so it must be a number, or a factor with a 0. {error}") from None
+    found = [[part.x, *part.sides.values()] for part in (rows, without)]
+    if not all(np.isfinite(x).all() for x in found[1]):
+        raise DataError(f"{zero}, where a term is not finite. Use log1p() for log().")
+    return found

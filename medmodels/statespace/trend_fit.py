@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from medmodels.errors import ConvergenceWarning, DataError, checked_options, choose, listing
+from medmodels.errors import (
+    ConvergenceWarning,
+    DataError,
+    ModelWarning,
+    checked_options,
+    choose,
+    listing,
+)
 from medmodels.formula import Frame, Grammar, model_frame, read_response
 from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.basis import Basis, working_matrix
@@ -96,6 +103,13 @@ def local_trend(
     if not converged.all():
         where = grid.where(np.flatnonzero(~converged))
         warnings.append(ConvergenceWarning(f"The variances did not converge in {where}."))
+    if method == "moments" and (bound := np.flatnonzero(~variances[:, : order + 2].all(1))).size:
+        warnings.append(
+            ModelWarning(
+                f"In {grid.where(bound)}, the moment equations gave a negative variance. This is "
+                "their best fit with none, and may forecast poorly. Compare method='ml'."
+            )
+        )
     return LocalTrendResults(
         _call=call,
         _frame=_by_series(frame, grid),

@@ -12,7 +12,7 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, choose, listing, whole
 from medmodels.formula import Frame, NewRows, new_rows
 from medmodels.formula.values import label_of
-from medmodels.numerics.arrays import Floats, Indices, Mask, tally
+from medmodels.numerics.arrays import Floats, Indices, Mask, as_numbers, tally
 from medmodels.numerics.families import Family
 from medmodels.results import Comparable, Facts, Results
 from medmodels.results.likelihood import HasLikelihood
@@ -179,10 +179,9 @@ class LocalTrendResults(Results, HasLikelihood):
         tuned     37  23.09   0.11      0.81
         baseline  37  19.92   0.10      0.78
         """
-        default = ["fitted"] if self._model.is_poisson else ["fitted", "tuned", "baseline"]
-        chosen = [
-            choose("methods", name, METHODS) for name in np.ravel(methods or default).tolist()
-        ]
+        if methods is None or not np.size(methods):
+            methods = ["fitted"] if self._model.is_poisson else ["fitted", "tuned", "baseline"]
+        chosen = [choose("methods", name, METHODS) for name in np.ravel(methods).tolist()]
         self._check_methods(chosen)
         return self._rehearsal(whole("steps", steps, 1, MAX_TIMES), min_length).table(chosen, alpha)
 
@@ -353,7 +352,7 @@ class LocalTrendResults(Results, HasLikelihood):
 
     def _future(self, series: Indices, steps: Indices, newdata: Any) -> Targets:
         frame, grid = self._rows, self._model.grid
-        if not (frame.x.size or frame.offset is not None or "exposure" in frame.roles):
+        if newdata is frame.offset is None and not (frame.x.size or "exposure" in frame.roles):
             return Targets(series, steps, np.empty((len(steps), 0)), np.zeros(len(steps)))
         needed = "covariates" if frame.x.size else "exposure" if frame.offset is None else "offset"
         if newdata is None:
@@ -373,8 +372,13 @@ class LocalTrendResults(Results, HasLikelihood):
 
     def _scaling(self, means: Floats, total: Any, horizon: int) -> Floats:
         grid = self._model.grid
-        totals = np.atleast_1d(total["mean"] if isinstance(total, pd.DataFrame) else total)
-        if totals.shape != (horizon,) or totals.dtype.kind not in "iuf" or not (totals > 0).all():
+        if isinstance(total, pd.DataFrame):
+            times = grid.times(np.zeros(horizon, np.intp), grid.lengths[0] + np.arange(horizon))
+            if "mean" not in total or total.index.tolist() != times.tolist():
+                raise DataError(f"total must be a forecast for {listing(times.tolist())}.")
+            total = total["mean"]
+        totals = np.atleast_1d(as_numbers("total", total))
+        if totals.shape != (horizon,) or not ((totals > 0) & (totals < np.inf)).all():
             raise DataError(f"total must be {horizon} positive numbers, one for each step.")
         if np.ptp(grid.origins + grid.step * grid.lengths) > grid.step / 2:
             raise DataError("The series end at different times, so their forecasts have no total.")
@@ -436,11 +440,6 @@ class LocalTrendResults(Results, HasLikelihood):
         if len(self._variances) > _SHOWN:
             facts["Variances, others"] = "see fit.variances"
         return facts | self._likelihood_facts()
-
-    def _notes(self) -> list[str]:
-        if self._model.method != "moments" or self._variances[:, : self._model.order + 2].all():
-            return []
-        return ["The moment equations gave a negative variance; this is their best fit with none."]
 
     def _glance(self) -> dict[str, Any]:
         return {"n_series": len(self._variances), "llf": self.llf, "aic": self.aic, "bic": self.bic}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import nbdtrik, pdtrik
 
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.results import Reference
 from medmodels.statespace._trend import Trends
+from medmodels.statespace.counts import count_quantiles
 from medmodels.statespace.grid import Grid
 from medmodels.statespace.moments import moment_variances
 
@@ -155,7 +155,12 @@ class Model:
             return np.column_stack(
                 [found.mean, se, found.mean - critical * se, found.mean + critical * se]
             )
-        return _describe_counts(found.mean, variance, alpha)
+        # The trend enters by its estimate. Averaging over its error would let a far tail decide.
+        mean = np.exp(np.minimum(found.mean + found.noise / 2, 300))
+        se = np.sqrt(mean + mean**2 * (np.expm1(found.noise) + found.variance))
+        levels = alpha / 2, 1 - alpha / 2
+        limits = (count_quantiles(found.mean, np.sqrt(variance), level) for level in levels)
+        return np.column_stack([mean, se, *limits])
 
     def simulate(
         self, variances: Floats, smoothed: Smoothed, n: int, rng: np.random.Generator
@@ -189,14 +194,3 @@ class Model:
         return Trends(
             self.y, self.x, self.offset, self.order, self.is_poisson, int(spans.max(initial=1))
         )
-
-
-def _describe_counts(eta: Floats, variance: Floats, alpha: float) -> Floats:
-    """Poisson about a log-normal mean, with the limits of the negative binomial that matches."""
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        mean, excess = np.exp(eta + variance / 2), np.expm1(variance)
-        levels, odds = np.array([[alpha / 2], [1 - alpha / 2]]), mean * excess
-        limits = np.where(
-            odds > 1e-6, nbdtrik(levels, 1 / excess, 1 / (1 + odds)), pdtrik(levels, mean)
-        )
-        return np.column_stack([mean, np.sqrt(mean * (1 + odds)), *np.ceil(limits - 1e-9) + 0])
