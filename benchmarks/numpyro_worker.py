@@ -25,7 +25,7 @@ def swiss(data, point):
 
 
 def doctors(data, point):
-    """Two stages have a closed form, which spares it the recursion."""
+    """Two stages have a closed form, as they do in medmodels."""
     g = data["x"] @ point[2:] / data["typical_age"]
     first, last = (jnp.exp(4 * data[age] * jnp.log1p(g / 4)) for age in ("age_start", "age_end"))
     mu = jnp.exp(data["x"] @ point[:2]) * ((last - first) / g - 5) / g * data["person_years"] / 5

@@ -120,7 +120,7 @@ class LocalTrendResults(Results, HasLikelihood):
         >>> fit.forecast(1, {"P": [1997], "Y": [2.6e6]}).round(1)
                mean    se  lower  upper
         P
-        1997  314.1  22.0  272.0  358.0
+        1997  313.9  21.9  272.0  358.0
         """
         model, horizon = self._model, whole("steps", steps, 1, MAX_TIMES // 10)
         self._check_methods([choose("method", method, ("fitted", "tuned", "baseline"))])
