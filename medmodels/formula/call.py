@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from medmodels.formula.values import Factor, Matrix, Value
 from medmodels.numerics.arrays import Floats
 
 T = TypeVar("T")
+Status = Literal["event", "counts", "causes", "either", "intervals"]
 
 MAX_SIZE = 1_000  # of a degree, a number of knots or breaks, or a range such as 1:10
 _MAX_REPEATED = 100_000_000
@@ -28,6 +29,8 @@ class Memory:
     learning: bool = True
     admits_new_levels: bool = False  # as the groups of a random effect do, in a prediction
     counts: Floats | None = None  # frequency weights, which terms learn from as repeated rows
+    status: Status = "event"
+    censored: object = None  # the user's label for no event
 
 
 @dataclass

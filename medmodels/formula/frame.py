@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, FormulaError, choose
-from medmodels.formula.call import Memory, as_numbers
+from medmodels.formula.call import Memory, Status, as_numbers
 from medmodels.formula.design import Design, as_variable, build_design, check_size
-from medmodels.formula.groups import Groups, RandomTerm, join_strata, read_groups
+from medmodels.formula.groups import Groups, RandomTerm, join_groups, join_strata, read_groups
 from medmodels.formula.mask import RowMask, Rows
 from medmodels.formula.penalised import Spline
 from medmodels.formula.phases import Phases, check_phases, read_phases
@@ -43,6 +43,11 @@ class Grammar:
         Whether a baseline hazard stands in for the intercept.
     random
         Whether it has random effects. A trailing bar is then a random intercept.
+    status
+        What that of a ``Surv()`` may hold: one kind of event, counts of them, several causes,
+        either one kind or several, or censoring on both sides.
+    groups_only
+        Whether its terms only divide the rows into groups. They are then the frame's `groups`.
     """
 
     model: str
@@ -53,6 +58,11 @@ class Grammar:
     baseline: bool = False
     needs_response: bool = True
     random: bool = False
+    status: Status = "event"
+    groups_only: bool = False
+
+
+_NO_COLUMNS = Design(False, (), [], {})
 
 
 class Side(NamedTuple):
@@ -87,6 +97,7 @@ class Frame:
     lists: Mapping[str, Mapping[str, Column]] = field(default_factory=dict)
     phases: Phases | None = None
     sides: Mapping[str, Side] = field(default_factory=dict)
+    groups: Groups | None = None
 
     @property
     def response_name(self) -> str:
@@ -114,13 +125,22 @@ class Frame:
         return columns
 
     def repeated(self, rows: Indices) -> Frame:
-        """Some independent rows, in any order and any number of times, under new labels."""
+        """Some rows, in any order and any number of times, under new labels."""
+
+        def some(values: Floats | None) -> Floats | None:
+            return None if values is None else values[rows]
+
         return replace(
             self,
             rows=Rows(pd.RangeIndex(len(rows)), None, len(rows)),
-            x=np.asfortranarray(self.x[rows]),
+            x=self.x.T.take(rows, axis=1).T,
             response=take(self.response, rows),
-            offset=None if self.offset is None else self.offset[rows],
+            offset=some(self.offset),
+            weights=some(self.weights),
+            counts=some(self.counts),
+            subject=self.subject and self.subject.take(rows),
+            strata=self.strata and self.strata.take(rows),
+            roles={role: take(value, rows) for role, value in self.roles.items()},
             phases=self.phases and self.phases.take(rows),
         )
 
@@ -154,7 +174,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     if not table.n_rows:
         raise DataError("The data have no rows.")
     refuse_missing = choose("missing", options["missing"], ("drop", "raise")) == "raise"
-    memory = Memory()
+    memory = Memory(status=grammar.status, censored=options.get("censored"))
     mask = RowMask(Scope(table, options["env"], memory))
     terms = expand(
         formula, _dot_columns(grammar, formula, mask, options) if formula.has_dot else ()
@@ -179,7 +199,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     variables = _read_variables(mask, [terms, *(bar.effects for bar in bars), *sides.values()])
     mask.excused.clear()  # in any other role a variable is needed in every row
     groupings = {nodes: read_groups(mask, *nodes) for bar in bars for nodes in bar.groupings}
-    offset = read_offset(mask, terms, options["offset"])
+    offset = read_offset(mask, terms, options.get("offset"))
     subject = subject_node and read_groups(mask, subject_node)
     roles = {
         role: mask.read_option(options[role], role)
@@ -200,8 +220,14 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     def used(value: Any) -> Any:
         return None if value is None else take(value, rows.positions)
 
+    arms = None
+    if grammar.groups_only:
+        plain = [node for node in variables if not node.calls("strata")]
+        arms = join_groups({node: used(variables.pop(node)) for node in plain})
     values = {node: as_variable(node, value, rows.positions) for node, value in variables.items()}
-    design = build_design(terms, values, rows.n_used, grammar.baseline)
+    design = _NO_COLUMNS
+    if not grammar.groups_only:
+        design = build_design(terms, values, rows.n_used, grammar.baseline)
     groups = {
         nodes: Groups(":".join(node.label for node in nodes), used(labels).without_empty())
         for nodes, labels in groupings.items()
@@ -218,7 +244,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         formula,
         terms,
         design,
-        Memory(memory.states, learning=False),
+        replace(memory, learning=False, counts=None),
         {**options, "env": dict(mask.scope.env) or None},
         rows,
         design.fill(values, rows.n_used),
@@ -233,6 +259,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         {role: {name: used(v) for name, v in named.items()} for role, named in lists.items()},
         phases and phases.take(rows.positions),
         {name: Side(own, own.fill(values, rows.n_used)) for name, own in designs.items()},
+        arms,
     )
     if frame.phases:
         frame.x[np.ix_(~frame.phases.validated, frame.phases.columns(design))] = np.nan
@@ -290,7 +317,12 @@ def _check_grammar(grammar: Grammar, formula: Formula, terms: Terms) -> Node | N
     for node in terms.specials:
         if node.head not in grammar.specials:
             raise FormulaError(f"{model} cannot use {node.text}.")
-        if node.head not in ("strata", "pspline") and (len(node.args) != 1 or node.labels[0]):
+        if node.head == "tt":
+            if not 0 < len(node.args) < 3 or any(node.labels):
+                raise FormulaError(f"In {node.text}: write tt(x), or as in tt(x, log(t)).")
+            if any(node in product and len(product) > 1 for product in terms.products):
+                raise FormulaError(f"{node.text} cannot interact. Put the product inside it.")
+        elif node.head not in ("strata", "pspline") and (len(node.args) != 1 or node.labels[0]):
             raise FormulaError(f"In {node.text}: {node.head} takes one column.")
     subjects = [node.args[0] for node in terms.special("cluster")]
     subjects += [formula.subject] if formula.subject else []

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
+
+import pandas as pd
 
 from medmodels.errors import FormulaError
 from medmodels.formula.design import Design
 from medmodels.formula.factors import cross
 from medmodels.formula.mask import RowMask
+from medmodels.formula.slips import check_is_labels
 from medmodels.formula.syntax import Node
 from medmodels.formula.terms import Terms
-from medmodels.formula.values import Factor, as_labels
-from medmodels.numerics.arrays import Floats
+from medmodels.formula.values import Column, Factor, as_factor, as_labels, take
+from medmodels.numerics.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,25 @@ class Groups:
 
     name: str
     factor: Factor
+    is_ordered: bool = False  # by the user, and not by the alphabet
 
     def __len__(self) -> int:
         return len(self.factor.levels)
+
+    @property
+    def index(self) -> pd.Index[Any]:
+        """The levels, with whole numbers as integers."""
+        levels = self.factor.levels
+        if all(isinstance(level, float) and level.is_integer() for level in levels):
+            levels = list(map(int, levels))
+        index: pd.Index[Any] = pd.Index(levels, name=self.name, tupleize_cols=False)
+        return index
+
+    def crossed(self, other: Groups) -> Groups:
+        return Groups(f"{self.name}, {other.name}", cross([self.factor, other.factor], ", ".join))
+
+    def take(self, rows: Indices) -> Groups:
+        return Groups(self.name, take(self.factor, rows).without_empty())
 
 
 @dataclass(frozen=True)
@@ -61,3 +81,15 @@ def join_strata(terms: Terms, values: Mapping[Node, Any]) -> Groups | None:
     factors = [values[node] for node in nodes]
     name = ", ".join(arg.label for node in nodes for arg in node.args)
     return Groups(name, factors[0] if len(nodes) == 1 else cross(factors, ", ".join))
+
+
+def join_groups(values: Mapping[Node, Column]) -> Groups | None:
+    """The combinations of some variables. One by itself keeps its own levels."""
+    for node, value in values.items():
+        if isinstance(value, Factor):
+            check_is_labels(value, node.label)
+    parts = [
+        Groups(k.label, as_factor(v, k.text).without_empty(), getattr(v, "kind", "") != "text")
+        for k, v in values.items()
+    ]
+    return reduce(Groups.crossed, parts) if parts else None

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError
+from medmodels.formula.call import Memory
 from medmodels.formula.design import Design
 from medmodels.formula.frame import Frame, read_offset
 from medmodels.formula.groups import join_strata, read_groups
@@ -65,10 +66,12 @@ def new_rows(
     with_roles: bool = False,
     zeroed: Collection[str] = (),
     among: Indices | None = None,
+    extra: Mapping[str, str] | None = None,
 ) -> NewRows:
     """The rows of `data`, or the fit's own if it is None. Only the parts asked for are needed.
 
-    With `zeroed` columns, the rows are those `among` the data, whether complete or not.
+    With `zeroed` columns, the rows are those `among` the data, whether complete or not. `extra`
+    roles are read from their expressions.
     """
     if data is None:
         strata = frame.strata.factor.codes if frame.strata else None
@@ -78,7 +81,7 @@ def new_rows(
         return NewRows(frame.rows.labels, None, *own, sides=sides)
     wanted = frame.roles if with_roles else {}
     for name in ("offset", *wanted):
-        if not isinstance(frame.options[name], str | None):
+        if not isinstance(frame.options.get(name), str | None):
             raise DataError(
                 f"The {name} was given as a vector, so it is unknown for new rows. Refit with the "
                 f"{name} as a column name or an expression."
@@ -96,8 +99,10 @@ def new_rows(
     named = [*(node.args[0] for node in frame.terms.special("cluster")), frame.formula.subject]
     subject = read_groups(mask, named[0]) if with_roles and named[0] else None
     roles = {name: mask.read_option(frame.options[name], name) for name in wanted}
+    mask.scope.memory = Memory()
+    roles |= {name: mask.read_option(text, name) for name, text in (extra or {}).items()}
     mask.scope.memory = frame.memory
-    offset = read_offset(mask, frame.terms, frame.options["offset"])
+    offset = read_offset(mask, frame.terms, frame.options.get("offset"))
     response = (
         mask.read(frame.formula.response) if with_response and frame.formula.response else None
     )
@@ -121,3 +126,9 @@ def new_rows(
     parts = used(offset), strata, used(response), random, groups
     roles = {name: used(value) for name, value in roles.items()}
     return NewRows(table.index, positions, x, *parts, roles, used(subject), sides)
+
+
+def names_strata(frame: Frame, data: Any) -> bool:
+    """Whether new data have any of the columns of the strata."""
+    table = Table(data)
+    return any(name in table for node in frame.terms.special("strata") for name in node.names)

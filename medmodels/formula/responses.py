@@ -6,12 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from medmodels.errors import DataError, listing
+from medmodels.errors import DataError, choose, listing
 from medmodels.formula.call import Call
 from medmodels.formula.slips import check_is_labels
-from medmodels.formula.values import Factor, Matrix, Surv, Value, label_of
+from medmodels.formula.values import Factor, Matrix, Surv, Value, as_factor, label_of
 from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats
+
+_MAX_CAUSES = 30
 
 
 def _cbind(call: Call, x: Value, *others: Value) -> Matrix:
@@ -22,10 +24,12 @@ def _cbind(call: Call, x: Value, *others: Value) -> Matrix:
 def _surv(
     call: Call, time: Value, time2: Value = None, event: Value = None, type: Value = None
 ) -> Surv:
+    if type in ("left", "interval", "interval2"):
+        return _bounded(call, call.column(time), time2, event, str(type))
     if event is None:
         time2, event = None, time2
     kind = "right" if time2 is None else "counting"
-    if type is not None and not (isinstance(type, str) and type == kind):
+    if type is not None and not (isinstance(type, str) and type in (kind, "mstate")):
         raise call.error("write Surv(time, status) or Surv(start, stop, status)")
     stop = call.column(time if time2 is None else time2)
     start = None
@@ -33,33 +37,105 @@ def _surv(
         start = np.full_like(stop, time) if isinstance(time, float) else call.column(time)
     if event is None:
         return Surv(start, stop, np.ones_like(stop), "every row")
+    if found := _causes(call, event, type == "mstate"):
+        return Surv(start, stop, *found)
     return Surv(start, stop, *_status(call, event))
 
 
 def _status(call: Call, event: Value) -> tuple[Floats, str]:
     """Events as 1 and censoring as 0, and the words for which was which."""
-    name = call.source(event)
+    name, takes = call.source(event), call.memory.status
+    competing = " For competing risks, name the censoring code in censored=." * (takes == "either")
     if isinstance(event, Factor) and event.kind != "logical" and event.levels:
         check_is_labels(event, name)
         raise DataError(
             f"The status {name} holds labels ({listing(event.labels)}). Say which is the event, "
-            f"as in {name} == {event.labels[-1]!r}."
+            f"as in {name} == {event.labels[-1]!r}.{competing}"
         )
     status = call.column(event)
     if isinstance(event, Factor):
         call.learn(lambda: 1)
         return status, f"{name} is true"
     # New data keep the fit's coding: there, a column of ones may be all censored.
-    code = call.learn(lambda: 1 if all_among(status, 0, 1) else 2)
+    are_counts = takes == "counts" and not all_among(status, 1, 2)
+    code = call.learn(lambda: 1 if are_counts or all_among(status, 0, 1) else 2)
     if all_among(status, code - 1, code):
         return status - (code - 1), f"{name} = {code} (censored: {code - 1})"
+    if are_counts and code == 1 and not (status < 0).any():
+        return status, f"{name} counts them"
     codes = np.unique(status[~np.isnan(status)]).tolist()
     raise DataError(
         f"The status {name} has the codes {', '.join(map(label_of, codes[:8]))}"
         f"{', ...' * (len(codes) > 8)}, but one kind of event is coded 0/1 or 1/2. Say which code "
         f"is the event, as in {name} == {label_of(codes[-1])}; with competing risks, that fits "
-        "the hazard of one cause and censors the others."
+        f"the hazard of one cause and censors the others.{competing}"
     )
+
+
+def _causes(
+    call: Call, event: Value, is_asked: bool
+) -> tuple[Floats, str, tuple[str, ...], str] | None:
+    """Each row's cause from 1, or 0 if it is censored; None for a status of one kind."""
+    takes, censored, name = call.memory.status, call.memory.censored, call.source(event)
+    if takes not in ("either", "causes"):
+        return None
+    is_labels = isinstance(event, Factor) and event.kind != "logical"
+    if takes == "either" and censored is None and not (is_labels or is_asked):
+        return None
+    if isinstance(event, Factor):
+        check_is_labels(event, name)
+    factor = as_factor(event, name)
+    labels = factor.labels
+    if censored is not None:
+        censored = factor.spelling(censored)
+        if censored not in labels and not _is_censoring(censored):
+            choose("censored", censored, labels)
+    elif len(plain := [label for label in labels if _is_censoring(label)]) == 1:
+        censored = plain[0]
+    elif takes == "either":
+        return None
+    else:
+        raise DataError(
+            f"The status {name} has {listing(labels)}. Name the code for no event in censored=, "
+            "or give censored=0 if there is none."
+        )
+    causes = tuple(label for label in labels if label != censored)
+    if len(causes) > _MAX_CAUSES:
+        raise DataError(
+            f"The status {name} has {len(causes):,} causes; the limit is {_MAX_CAUSES}."
+        )
+    if twins := [label for label in causes if _is_censoring(label) and censored not in labels]:
+        raise DataError(f"The status {name} has no {censored!r}. Give censored={twins[0]!r}.")
+    codes = [0 if label == censored else causes.index(label) + 1 for label in labels]
+    return np.array([*codes, np.nan])[factor.codes], f"{name} is not {censored}", causes, censored
+
+
+def _is_censoring(label: str) -> bool:
+    return label in ("0", "False") or label.casefold().startswith("cens")
+
+
+def _bounded(call: Call, time: Floats, time2: Value, event: Value, kind: str) -> Surv:
+    """R's three ways to write an event that is known only to lie between two times."""
+    if call.memory.status != "intervals":
+        raise call.error("only survreg takes left or interval censoring")
+    if (time2 is not None) + (event is not None) != 1 + (kind == "interval"):
+        forms = {"left": "time, status", "interval": "time, time2, code", "interval2": "low, high"}
+        raise call.error(f"write Surv({forms[kind]}, type={kind!r})")
+    if kind == "left":
+        seen, words = _status(call, event if time2 is None else time2)
+        return Surv(None, time, 2 - seen, words)
+    upper = call.column(time2)
+    if kind == "interval":
+        codes = call.column(event)
+        if not np.isin(codes[~np.isnan(codes)], range(4)).all():
+            raise call.error("the code is 0 if right-censored, 1 if exact, 2 if left, 3 if between")
+    else:
+        has_low, has_high = time > -np.inf, upper < np.inf
+        cases = [has_low & has_high, has_low, has_high]
+        codes = np.select(cases, [np.where(time == upper, 1, 3), 0, 2], np.nan)
+        time = np.where(has_low, time, np.where(has_high, upper, np.nan))
+    upper = np.where(codes == 3, upper, time)
+    return Surv(None, time, codes, "the time has an upper limit", upper=upper)
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {"cbind": _cbind, "Surv": _surv}

@@ -68,7 +68,7 @@ class Scope:
             value = self._evaluate(node)
         else:
             with np.errstate(all="ignore"):  # the caller reports NaN and inf, by row
-                value = self._evaluate(node)
+                value = self._evaluate(node.args[0] if node.calls("tt") else node)
         if not isinstance(value, _COLUMNS):
             self.check_known(node)
             raise FormulaError(f"{node.text} must have a value for each row of the data.")

@@ -95,12 +95,19 @@ class Matrix:
 
 @dataclass(frozen=True)
 class Surv:
-    """Follow-up on (start, stop]. `status` is 1 for an event, and `event` says what that was."""
+    """Follow-up on (start, stop]. `status` is 1 for an event, and `event` says what that was.
+
+    Where a model asks for it, `status` counts events; or numbers the `causes` from 1; or is 2 for
+    an event by `stop`, and 3 for one between `stop` and `upper`.
+    """
 
     start: Floats | None
     stop: Floats
     status: Floats
     event: str
+    causes: tuple[str, ...] = ()
+    censored: str = ""  # the label beside the causes
+    upper: Floats | None = None
 
 
 Column: TypeAlias = Floats | Factor | Matrix | Surv
@@ -168,7 +175,8 @@ def unusable_rows(value: Column) -> Mask | None:
 
 def _numeric_parts(value: Floats | Matrix | Surv) -> list[Floats]:
     if isinstance(value, Surv):
-        return [part for part in (value.start, value.stop, value.status) if part is not None]
+        parts = value.start, value.stop, value.status, value.upper
+        return [part for part in parts if part is not None]
     return list(value.values.T) if isinstance(value, Matrix) else [value]
 
 
@@ -180,5 +188,8 @@ def take(value: Any, rows: Indices | None) -> Any:
         return replace(value, codes=take(value.codes, rows))
     if isinstance(value, Matrix):
         return Matrix(take(value.values, rows), value.labels)
-    start = None if value.start is None else take(value.start, rows)
-    return Surv(start, take(value.stop, rows), take(value.status, rows), value.event)
+    start, upper = (
+        None if part is None else take(part, rows) for part in (value.start, value.upper)
+    )
+    stop, status = take(value.stop, rows), take(value.status, rows)
+    return replace(value, start=start, stop=stop, status=status, upper=upper)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -77,7 +78,7 @@ def anova(*fits: Results) -> pd.DataFrame:
 
     rows = [_criteria(ranked[0][1], method)]
     for (small, before), (large, after) in pairwise(ranked):
-        added, df = _added_directions(small, large, after), after.n_params - before.n_params
+        added, df = _added_directions(small, large, before, after), after.n_params - before.n_params
         if before.has_theta and not after.has_theta:
             raise DataError(
                 f"The negative binomial {small.formula} is not nested in a Poisson fit."
@@ -108,12 +109,17 @@ def _criteria(part: Comparable, method: str) -> dict[str, float]:
     return criteria
 
 
-def _added_directions(small: Results, large: Results, part: Comparable) -> Floats:
+def _added_directions(
+    small: Results, large: Results, before: Comparable, part: Comparable
+) -> Floats:
     """The combinations of the larger fit's coefficients that are zero in the smaller.
 
     Refuses fits that are not nested.
     """
-    inner, outer = small._frame, large._frame
+    inner, outer = (
+        fit._frame if own.x is None else replace(fit._frame, x=own.x)
+        for fit, own in ((small, before), (large, part))
+    )
     shift = (0 if inner.offset is None else inner.offset) - (
         0 if outer.offset is None else outer.offset
     )

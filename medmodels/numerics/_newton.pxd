@@ -1,7 +1,7 @@
 cdef class Objective:
     cdef public double value
     cdef readonly double noise
-    cdef bint is_hessian
+    cdef readonly bint is_hessian
     cdef double[::1] _gradient
     cdef double[:, ::1] _information
     cdef readonly object gradient, information

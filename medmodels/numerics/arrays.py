@@ -13,7 +13,7 @@ Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 
 
-def tally(codes: Indices, weights: Floats, n_groups: int = 0) -> Floats:
+def tally(codes: Indices, weights: Floats | None, n_groups: int = 0) -> Floats:
     """The sum of the weights in each group."""
     return np.bincount(codes, weights, n_groups).astype(np.float64, copy=False)
 

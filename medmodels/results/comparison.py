@@ -29,6 +29,8 @@ class Comparable(NamedTuple):
         Whether only the covariance can be trusted, and not the likelihood.
     shortfall
         What `llf` would gain if its scale were estimated by maximum likelihood.
+    x
+        The columns by which to judge nesting, if not the frame's.
     """
 
     kind: str
@@ -44,6 +46,7 @@ class Comparable(NamedTuple):
     has_theta: bool = False
     nagq: int = 0
     shortfall: float = 0.0
+    x: Floats | None = None
 
 
 def check_same_data(frames: Sequence[Frame], responses: Sequence[Sequence[Floats]]) -> None:

@@ -18,13 +18,19 @@ _GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 1, "linestyle": "--"}
 _MAX_LABELS = 40
 
 
-def _new_axes(n: int, width: float, height: float, shared: bool = False) -> list[Axes]:
+def new_axes(
+    n: int, width: float, height: float, shared: bool = False, rows: int = 1
+) -> list[Axes]:
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("Plots need matplotlib: pip install matplotlib") from error
     figure = pyplot.figure(figsize=(width, height), layout="constrained")
-    axes: list[Axes] = figure.subplots(1, n, sharey=shared, squeeze=False)[0].tolist()
+    axes: list[Axes] = (
+        figure.subplots(rows, -(-n // rows), sharey=shared, squeeze=False).ravel().tolist()
+    )
+    while len(axes) > n:
+        axes.pop().remove()
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
     return axes
@@ -35,7 +41,7 @@ def caterpillar_plot(effects: pd.DataFrame, margins: Floats) -> list[Axes]:
     order, lines = effects.iloc[:, 0].to_numpy().argsort(), np.arange(len(effects))
     is_labelled = len(effects) <= _MAX_LABELS
     height = 1.2 + 0.2 * len(effects) if is_labelled else 4.8
-    axes = _new_axes(effects.shape[1], 1.6 + 3 * effects.shape[1], height, shared=True)
+    axes = new_axes(effects.shape[1], 1.6 + 3 * effects.shape[1], height, shared=True)
     for ax, name, values, margin in zip(
         axes, effects, effects.to_numpy()[order].T, margins[order].T, strict=True
     ):
@@ -52,7 +58,7 @@ def caterpillar_plot(effects: pd.DataFrame, margins: Floats) -> list[Axes]:
 
 
 def residual_plot(fitted: Floats, residuals: Floats) -> list[Axes]:
-    axes = against_fit, against_normal = _new_axes(2, 9, 4, shared=True)
+    axes = against_fit, against_normal = new_axes(2, 9, 4, shared=True)
     quantiles = ndtri((np.arange(len(residuals)) + 0.5) / len(residuals))
     against_fit.axhline(0, **_GUIDE)
     against_fit.plot(fitted, residuals, ".", alpha=0.6)
@@ -66,7 +72,7 @@ def residual_plot(fitted: Floats, residuals: Floats) -> list[Axes]:
 def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) -> Axes:
     """Estimates and intervals from a tidy table, one term a line."""
     if ax is None:
-        (ax,) = _new_axes(1, 6.4, 1.2 + 0.35 * len(table))
+        (ax,) = new_axes(1, 7.6, 1.2 + 0.35 * len(table))
     lines, shown = np.arange(len(table)), table["std_error"].notna().to_numpy()
     ax.axvline(1 if ratios else 0, **_GUIDE)
     ax.hlines(lines[shown], table["conf_low"][shown], table["conf_high"][shown], color="C0")
@@ -75,6 +81,10 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
         ax.text(0.01, line, "no estimate", transform=ax.get_yaxis_transform(), va="center")
     ax.set_yticks(lines, table["term"].tolist(), parse_math=False)
     ax.set_ylim(len(table) - 0.5, -0.5)
+    numbers = table[["estimate", "conf_low", "conf_high"]].to_numpy()
+    for line in lines[shown]:
+        text = "{:#.3g} ({:#.3g} to {:#.3g})".format(*numbers[line])
+        ax.text(1.03, line, text, transform=ax.get_yaxis_transform(), va="center")
     ax.set_xlabel(label)
     if ratios:
         ax.set_xscale("log")
@@ -85,7 +95,7 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
 def band_plot(curve: pd.DataFrame, rug: Floats, label: str, ratios: bool, ax: Axes | None) -> Axes:
     """A curve's `fit` between its `lower` and `upper` limits, over a `rug` of the data."""
     if ax is None:
-        (ax,) = _new_axes(1, 6.4, 4.2)
+        (ax,) = new_axes(1, 6.4, 4.2)
     values = curve[["fit", "lower", "upper"]].to_numpy().T
     fit, lower, upper = np.exp(values) if ratios else values
     ax.axhline(1 if ratios else 0, **_GUIDE)
@@ -100,6 +110,29 @@ def band_plot(curve: pd.DataFrame, rug: Floats, label: str, ratios: bool, ax: Ax
     return ax
 
 
+def scatter_band_plots(
+    x: Floats,
+    points: pd.DataFrame,
+    grid: Floats,
+    fits: Floats,
+    margins: Floats,
+    levels: Floats,
+    ticks: dict[float, float],
+) -> list[Axes]:
+    """For each coefficient, its residuals and their smooth, about its one of `levels`."""
+    n, rows = points.shape[1], -(-points.shape[1] // 3)
+    axes, shown = new_axes(n, 1 + 3.6 * -(-n // rows), 3.4 * rows, rows=rows), len(x) // 3000 + 1
+    for ax, name, fit, margin, level in zip(axes, points, fits.T, margins.T, levels, strict=True):
+        ax.plot(x[::shown], points[name].to_numpy()[::shown], ".", color="0.6", markersize=3)
+        ax.axhline(level, color="C1", linewidth=1, linestyle="--")
+        ax.fill_between(grid, fit - margin, fit + margin, color="C0", alpha=0.2, linewidth=0)
+        ax.plot(grid, fit, color="C0")
+        ax.set_xticks(list(ticks), [f"{time:g}" for time in ticks.values()])
+        ax.set_xlabel("Time")
+        ax.set_ylabel(f"Coefficient of {name}", parse_math=False)
+    return axes
+
+
 def trend_plot(
     observed: Floats | None,
     trend: pd.DataFrame,
@@ -109,7 +142,7 @@ def trend_plot(
 ) -> Axes:
     """A series about its `trend`, and what is forecast to follow. Each has its limits."""
     if ax is None:
-        (ax,) = _new_axes(1, 6.4, 4.2)
+        (ax,) = new_axes(1, 6.4, 4.2)
     if observed is not None:
         ax.plot(trend.index, observed, ".", color="0.3", label="Observed")
     for table, name, colour in ((trend, "Fitted", "C0"), (forecast, "Forecast", "C1")):

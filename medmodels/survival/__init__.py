@@ -2,7 +2,49 @@
 
 from medmodels.survival.cch_fit import cch
 from medmodels.survival.cch_results import CaseCohortResults
+from medmodels.survival.clogit_fit import ClogitResults, clogit
 from medmodels.survival.cox_fit import coxph
 from medmodels.survival.cox_results import CoxResults
+from medmodels.survival.curves import Curves
+from medmodels.survival.finegray_fit import FineGrayResults, finegray
+from medmodels.survival.merging import tmerge
+from medmodels.survival.multistate_fit import multistate
+from medmodels.survival.multistate_results import MultistateResults
+from medmodels.survival.partial_results import PartialResults
+from medmodels.survival.proportionality import ProportionalityTest
+from medmodels.survival.rates_fit import RatesResults, rates
+from medmodels.survival.saturating import SaturatingResults, saturating_curve
+from medmodels.survival.splitting import surv_split
+from medmodels.survival.stays import episodes
+from medmodels.survival.survdiff_fit import SurvivalTest, survdiff
+from medmodels.survival.survfit_fit import survfit
+from medmodels.survival.survreg_fit import survreg
+from medmodels.survival.survreg_results import SurvregResults
 
-__all__ = ["CaseCohortResults", "CoxResults", "cch", "coxph"]
+__all__ = [
+    "CaseCohortResults",
+    "ClogitResults",
+    "CoxResults",
+    "Curves",
+    "FineGrayResults",
+    "MultistateResults",
+    "PartialResults",
+    "ProportionalityTest",
+    "RatesResults",
+    "SaturatingResults",
+    "SurvivalTest",
+    "SurvregResults",
+    "cch",
+    "clogit",
+    "coxph",
+    "episodes",
+    "finegray",
+    "multistate",
+    "rates",
+    "saturating_curve",
+    "surv_split",
+    "survdiff",
+    "survfit",
+    "survreg",
+    "tmerge",
+]

@@ -28,6 +28,7 @@ from medmodels.numerics._linalg cimport (
 )
 from medmodels.numerics._newton cimport Objective
 from medmodels.numerics._products cimport CrossProduct
+from medmodels.survival._ties cimport Ties, add_event_score, set_moments, tie_sums
 
 cdef double WINDOW = 1e4  # how far S0 may range between fresh starts
 cdef double NEGLIGIBLE = -80  # a log risk that adds nothing to a sum of risks near 1
@@ -42,55 +43,28 @@ cdef struct Sums:
     Py_ssize_t n_active, n_left
 
 
-cdef struct Ties:
-    # Over the d steps of Efron's rule, with f = 0, 1/d, ... and s = S0 - f * (S0 of the events),
-    # the weighted sums of 1/s, f/s, 1/s^2, f/s^2, f^2/s^2 and log s.
-    double a0, a1, b0, b1, b2, logs
-
-
-cdef inline Ties tie_sums(double s0, double dead, double weight, double steps) noexcept nogil:
-    cdef Ties t = Ties(0, 0, 0, 0, 0, 0)
-    cdef double f, s, inverse, product = 1, share = weight / steps, stride = 1 / steps
-    cdef double scale = 1 / s0
-    cdef Py_ssize_t step
-    for step in range(<Py_ssize_t> steps):
-        f = step * stride
-        s = s0 - f * dead
-        inverse = 1 / s
-        t.a0 += inverse
-        t.a1 += f * inverse
-        t.b0 += inverse * inverse
-        t.b1 += f * inverse * inverse
-        t.b2 += f * f * inverse * inverse
-        product *= s * scale  # one logarithm serves many steps
-        if product < 1e-200:
-            t.logs += log(product)
-            product = 1
-    t.logs += log(product) + steps * log(s0) if steps > 1 else log(s0)
-    return Ties(
-        share * t.a0, share * t.a1, share * t.b0, share * t.b1, share * t.b2, share * t.logs
-    )
-
-
 @cython.final
 cdef class Sweep:
-    """After `run`: `expected` by row, `log_hazard` by event time, and `means` or `scores`.
+    """After `run`: `expected` by row, `log_hazard` by event time, and `means` unless `scores`
+    or `moments` are wanted.
 
     `steps` is the number of steps in each time's tie rule: its events for Efron's, 1 for Breslow's.
     """
 
-    cdef readonly object expected, log_hazard, means, scores
+    cdef readonly object expected, log_hazard, means, scores, moments
     cdef const double[:, ::1] z
     cdef const double[::1] weights, events, own, offset, steps, coef
     cdef const Py_ssize_t[::1] entries, ends, leavers, exits, blocks
     cdef const Py_ssize_t[::1] block_chunks
     cdef double[::1] eta, risk, _expected, _log_hazard, values
-    cdef double[:, ::1] _means, _scores
+    cdef double[:, ::1] _means, _scores, _moments
     cdef Py_ssize_t[::1] active, mean_rows
     cdef Py_ssize_t p, n_row_chunks
-    cdef bint wants_scores
+    cdef bint wants_scores, wants_moments
 
-    def __init__(self, sets, z, weights, events, offset, steps, bint wants_scores):
+    def __init__(
+        self, sets, z, weights, events, offset, steps, wants_scores=False, wants_moments=False
+    ):
         cdef Py_ssize_t k, n_means = 0
         n, self.p = z.shape
         self.z, self.weights, self.offset, self.steps = z, weights, offset, steps
@@ -103,10 +77,12 @@ cdef class Sweep:
         self.eta, self.risk, self.active = np.empty(n), np.empty(n), np.empty(n, dtype=np.intp)
         self._expected = self.expected = np.empty(n)
         self._log_hazard = self.log_hazard = np.empty(len(steps))
-        self.wants_scores = wants_scores
+        self.wants_scores, self.wants_moments = wants_scores, wants_moments
+        if wants_moments:
+            self._moments = self.moments = np.empty((len(steps), 2 * self.p + 1))
         if wants_scores:
             self._scores = self.scores = np.empty((n, self.p))
-        else:
+        elif not wants_moments:
             self.mean_rows = np.empty(len(steps), dtype=np.intp)
             for k in range(self.steps.shape[0]):
                 self.mean_rows[k] = n_means
@@ -240,7 +216,7 @@ cdef class Sweep:
         cdef double weight = 0, dead = 0, value = 0, root
         cdef bint tied = self.steps[k] > 1
         cdef double* out
-        if tied or self.wants_scores:
+        if tied or self.wants_scores or self.wants_moments:
             memset(s.dead, 0, p * sizeof(double))
         for i in range(start, stop):
             weight += self.events[i]
@@ -261,8 +237,10 @@ cdef class Sweep:
             add_scaled(s.moment, -t.b1, s.dead, p)
             for i in range(start, stop):
                 out = row_of(self._scores, i)
-                add_scaled(out, -self.risk[i] * t.b1 - self.own[i] * t.a0 / weight, s.s1, p)
-                add_scaled(out, self.risk[i] * t.b2 + self.own[i] * t.a1 / weight, s.dead, p)
+                add_event_score(out, t, self.risk[i], self.own[i] / weight, s.s1, s.dead, p)
+        if self.wants_moments:
+            set_moments(row_of(self._moments, k), s.s0, dead, s.s1, s.dead, p)
+        if self.wants_scores or self.wants_moments:
             return
         # The outer products of Efron's d means have rank two, so two rows stand for them all.
         out, root = row_of(self._means, self.mean_rows[k]), sqrt(t.b0)

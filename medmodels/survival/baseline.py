@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from medmodels.numerics.arrays import Floats, Indices
-from medmodels.numerics.ranking import time_tolerance
 from medmodels.survival._cumulate import log_cumulative_sums
+from medmodels.survival.timeline import slack
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,7 @@ class Baseline:
     def _count(self, strata: Indices | None, times: Floats) -> Indices:
         """How many jumps lie in earlier strata, or at or before each time in its own."""
         distinct, keys = self._keys
-        slack = (
-            0 if (distinct % 1 == 0).all() and (times % 1 == 0).all() else time_tolerance(distinct)
-        )
-        places: Indices = distinct.searchsorted(times + slack, "right")
+        places: Indices = distinct.searchsorted(times + slack(distinct, times), "right")
         return places if strata is None else keys.searchsorted(strata * len(distinct) + places)
 
     @cached_property

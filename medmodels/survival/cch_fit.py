@@ -20,8 +20,8 @@ from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, alias_warnings
 from medmodels.survival.cch_results import CaseCohortResults
 from medmodels.survival.cohort import Cohort, build_cohort
-from medmodels.survival.cox_fit import CONSTANT, settle
 from medmodels.survival.follow_up import FollowUp, read_follow_up
+from medmodels.survival.partial import CONSTANT, settle
 from medmodels.survival.subcohort import Draw, Sample, read_sample
 
 _SPELLINGS = {

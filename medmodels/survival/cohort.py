@@ -9,18 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from medmodels.errors import DataError
-from medmodels.formula import Frame
+from medmodels.formula import Clock, Frame
 from medmodels.numerics._newton import Objective, maximize
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.basis import Basis, working_matrix
 from medmodels.numerics.ranking import rank
-from medmodels.numerics.sandwich import clustered_meat, meat
+from medmodels.numerics.restricted import Restricted
 from medmodels.numerics.solution import Solution
 from medmodels.survival._concordance import concordance
 from medmodels.survival._exact import ExactLikelihood
 from medmodels.survival._sweep import PartialLikelihood, Sweep
-from medmodels.survival.follow_up import FollowUp
+from medmodels.survival.follow_up import FollowUp, as_surv
 from medmodels.survival.risk_sets import RiskSets, build_risk_sets
+from medmodels.survival.ties import Means
+from medmodels.survival.timeline import spans
+from medmodels.survival.units import Units
 
 _TOLERANCE = 1e-15  # on the squared step in standard errors
 _MAX_ITERATIONS = 100
@@ -42,19 +45,13 @@ class CoxFit(NamedTuple):
     null: NullFit
 
 
-@dataclass(frozen=True)
-class Units:
-    """The independent units of a robust variance: each row's, and how often each occurs."""
+class Swept(NamedTuple):
+    """By row, the `expected` events and `scores`; by event time, the jump and what `Means` reads."""
 
-    codes: Indices | None  # None if each row is its own
-    size: int
-    counts: Floats | None
-
-    def outer_sum(self, by_row: Floats) -> Floats:
-        """The sum of the units' outer products. It overwrites `by_row`."""
-        if self.codes is None:
-            return meat(by_row, self.counts)
-        return clustered_meat(by_row, self.codes, self.size, self.counts)
+    expected: Floats
+    log_hazard: Floats
+    moments: Floats
+    scores: Floats | None
 
 
 @dataclass(frozen=True)
@@ -72,14 +69,66 @@ class Cohort:
     offset: Floats
     ties: str
 
-    def sweep(self, wants_scores: bool = False) -> Sweep:
-        """As in R, the residuals and baseline of an exact fit follow Breslow's rule."""
-        steps = self.deaths if self.ties == "efron" else np.ones_like(self.deaths)
-        return Sweep(self.sets, self.z, self.weights, self.events, self.offset, steps, wants_scores)
+    @property
+    def width(self) -> int:
+        """The number of coefficients."""
+        return int(self.z.shape[1])
 
-    def _likelihood(self) -> Objective:
+    @property
+    def clock(self) -> Clock | None:
+        return None
+
+    @property
+    def steps(self) -> Floats:
+        """As in R, the residuals and baseline of an exact fit follow Breslow's rule."""
+        return self.deaths if self.ties == "efron" else np.ones_like(self.deaths)
+
+    @property
+    def event_weights(self) -> Floats:
+        """Their sum at each event time."""
+        return np.asarray(np.add.reduceat(self.events, self.sets.entries[:-1:2]))
+
+    @property
+    def dying(self) -> Indices:
+        """The rows with an event, by stratum and rising time."""
+        entries, order = self.sets.entries, self.sets.rising
+        return spans(entries[2 * order + 1], entries[2 * order + 2])[1]
+
+    def plain(self) -> Cohort:
+        """With no penalty, and Breslow's rule in place of the exact one."""
+        return replace(self, ties="breslow") if self.ties == "exact" else self
+
+    def fixed_part(self, coef: Floats) -> Floats:
+        """The part of each row's linear predictor that does not change with time."""
+        return self.z @ coef[: self.z.shape[1]] + self.offset
+
+    def pools(self, coef: Floats, ks: Indices) -> tuple[Indices, Floats]:
+        """Each row's level, and for some event times by level, the rest of its predictor."""
+        return np.zeros_like(self.sets.rows), np.zeros((len(ks), 1))
+
+    def event_columns(self, rows: Indices) -> Floats:
+        """Those of some rows, at the time of their events."""
+        return self.z[rows]
+
+    def swept(self, coef: Floats, own: Floats | None = None) -> Swept:
+        """With the scores too, if `own` gives the weight of each row's event in them."""
+        sweep, scores = self._sweep(own is not None, True), None
+        if own is None:
+            sweep.run(coef)
+        else:
+            scores = sweep.score_residuals(coef, own)
+        return Swept(sweep.expected, sweep.log_hazard, sweep.moments, scores)
+
+    def means(self, swept: Swept) -> Means:
+        return Means(swept.moments, self.steps, self.event_weights)
+
+    def _sweep(self, wants_scores: bool = False, wants_moments: bool = False) -> Sweep:
+        rows = self.z, self.weights, self.events, self.offset
+        return Sweep(self.sets, *rows, self.steps, wants_scores, wants_moments)
+
+    def likelihood(self) -> Objective:
         if self.ties != "exact" or (deaths := self.deaths).max() == 1:
-            return PartialLikelihood(self.sweep())
+            return PartialLikelihood(self._sweep())
         sets, p = self.sets, self.z.shape[1]
         runs = np.append(0, np.flatnonzero(np.diff(sets.exits)))
         depths = np.maximum.reduceat(deaths, runs[:-1]).astype(np.intp)
@@ -91,9 +140,12 @@ class Cohort:
             )
         return ExactLikelihood(sets, self.z, self.weights, self.offset, deaths, runs, depths)
 
-    def fit(self) -> CoxFit:
-        """Maximise the partial likelihood, starting from zero."""
-        likelihood, start = self._likelihood(), np.zeros(self.z.shape[1])
+    def fit(self, point: Floats | None = None, free: Floats | None = None) -> CoxFit:
+        """Maximise the partial likelihood from zero, or else over ``point + free @ step``."""
+        likelihood = self.likelihood()
+        if point is not None and free is not None:
+            likelihood = Restricted(likelihood, point, free)
+        start = np.zeros(len(likelihood.gradient))
         likelihood.evaluate(start)
         null = NullFit(likelihood.value, likelihood.gradient.copy(), likelihood.information.copy())
         n_events = float(self.deaths.sum())
@@ -102,20 +154,13 @@ class Cohort:
         solution = maximize(likelihood, start, _TOLERANCE * unit, _MAX_ITERATIONS, drift)
         return CoxFit(solution, likelihood.value, likelihood.information, null)
 
-    def without(self, x: Floats, basis: Basis, column: int) -> Cohort:
-        """The same rows, with one column of the design left out."""
-        others = ~basis.aliased
-        others[column] = False
-        rest = np.asfortranarray(x[:, others])
-        return replace(self, z=working_matrix(rest, self.sets.rows, blocks=self.sets.block_rows)[0])
-
     def scores(self, coef: Floats) -> Floats:
         """Each row's share of the gradient, weights included."""
-        return self.sweep(wants_scores=True).score_residuals(coef, self.events)
+        return self._sweep(wants_scores=True).score_residuals(coef, self.events)
 
     def scores_at_risk(self, coef: Floats) -> Floats:
         """The part of `scores` that comes from being at risk, and not from the row's own event."""
-        return self.sweep(wants_scores=True).score_residuals(coef, np.zeros_like(self.events))
+        return self._sweep(wants_scores=True).score_residuals(coef, np.zeros_like(self.events))
 
     def concordance(self, predictor: Floats, units: Units) -> tuple[float, float]:
         """Harrell's C and its infinitesimal-jackknife standard error; NaN with no pairs."""
@@ -127,7 +172,10 @@ class Cohort:
 
 
 def build_cohort(frame: Frame, follow_up: FollowUp, ties: str) -> tuple[Cohort, Basis]:
-    sets = build_risk_sets(follow_up)
+    return lay_out_cohort(frame, build_risk_sets(follow_up), ties)
+
+
+def lay_out_cohort(frame: Frame, sets: RiskSets, ties: str) -> tuple[Cohort, Basis]:
     rows = sets.rows
     z, basis = working_matrix(frame.x, rows, blocks=sets.block_rows)
     counts = None if frame.counts is None else frame.counts[rows]
@@ -135,5 +183,5 @@ def build_cohort(frame: Frame, follow_up: FollowUp, ties: str) -> tuple[Cohort, 
     if counts is not None:
         weights *= counts
     offset = np.zeros(len(rows)) if frame.offset is None else frame.offset[rows]
-    events = weights * follow_up.died.take(rows)
+    events = weights * as_surv(frame.response, frame.response_name).status.take(rows)
     return Cohort(sets, z, weights, counts, events, sets.deaths(counts), offset, ties), basis

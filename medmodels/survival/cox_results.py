@@ -3,53 +3,95 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from medmodels.formula import Groups
+from medmodels.errors import DataError, checked_options
 from medmodels.numerics._symmetric import quadratic_form
-from medmodels.results import Comparable, Facts, Test, describe_clusters
+from medmodels.numerics.restricted import holding
+from medmodels.results import Comparable, Facts
 from medmodels.results.likelihood import HasLikelihood
-from medmodels.survival.cohort import NullFit, Units
-from medmodels.survival.hazard_results import HazardResults
+from medmodels.results.table import coefficient_table
+from medmodels.survival.curves import Curves
+from medmodels.survival.firth import FirthCohort, Profiled
+from medmodels.survival.intervals import Interval
+from medmodels.survival.partial_results import PartialResults
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class CoxResults(HazardResults, HasLikelihood):
-    """A Cox model. See `Results` for what every fit has.
+class CoxResults(PartialResults, HasLikelihood):
+    """A Cox model. It has all that `PartialResults` has.
 
     Attributes
     ----------
-    n_events : int
-        The number of events, counting frequency weights.
     llf, llnull : float
-        The log partial likelihood at the estimates and at zero.
+        The log partial likelihood at the estimates and at zero, with Firth's penalty if it has that.
     aic, bic : float
         As in R, where BIC's sample size is the number of events.
-    tests : DataFrame
-        The likelihood-ratio, Wald and score tests of all coefficients and, with a robust
-        variance, the robust score test. Only it and the Wald test allow for clusters or weights.
     concordance, concordance_se : float
-        Harrell's C within strata, and its standard error.
-    robust : bool
-        Whether the covariance is the sandwich.
-    cov_naive : DataFrame
-        The inverse of the information.
+        Harrell's C within strata, and its standard error. They are NaN with ``tt()``.
     """
 
-    _subjects: Groups | None
-    _units: Units
-    _null: NullFit
-    llf: float
-    robust: bool
+    @property
+    def llf(self) -> float:
+        return self._value
 
     @property
     def llnull(self) -> float:
         return self._null.value
+
+    @property
+    def concordance(self) -> float:
+        return self._concordance[0]
+
+    @property
+    def concordance_se(self) -> float:
+        return self._concordance[1]
+
+    @checked_options
+    def survfit(
+        self,
+        newdata: Any = None,
+        *,
+        id: str | None = None,
+        conf_type: str = "log",
+        conf_int: float = 0.95,
+        ctype: int | None = None,
+        robust: bool | None = None,
+    ) -> Curves:
+        """Predict survival curves, with limits that allow for the coefficients' errors.
+
+        Parameters
+        ----------
+        newdata : optional
+            A row for each curve; by default the point at which `basehaz` is centred. Without the
+            columns of the strata, a row has a curve in every stratum.
+        id : str, optional
+            The column of `newdata` that joins rows into paths of changing covariates. Each row then
+            needs the start and the stop of the fit's response.
+        conf_type, conf_int
+            As in `medmodels.survfit`.
+        ctype : {1, 2}, optional
+            Breslow's or Efron's hazard; by default that of the fit's rule for ties.
+        robust : bool, optional
+            Take the errors from the infinitesimal jackknife, as a robust fit does by default. False
+            gives R's, in which the baseline's part assumes independent rows.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.coxph("Surv(time, status) ~ sex", mm.datasets.load("lung"))
+        >>> fit.survfit({"sex": [1, 2]}).at(365).iloc[:, :4].round(3)
+                   survival     se  lower  upper
+        row time
+        0   365.0     0.335  0.041  0.264  0.425
+        1   365.0     0.526  0.050  0.436  0.634
+        """
+        interval = Interval.read(conf_type, conf_int)
+        return self._curves("survival", newdata, id, interval, self._jumps(ctype, robust))
 
     @property
     def _n_parameters(self) -> int:
@@ -60,58 +102,58 @@ class CoxResults(HazardResults, HasLikelihood):
         return self.n_events
 
     @property
-    def concordance(self) -> float:
-        return self._concordance[0]
+    def _is_pseudo(self) -> bool:
+        return self._frame.weights is not None
 
     @property
-    def concordance_se(self) -> float:
-        return self._concordance[1]
-
-    @property
-    def cov_naive(self) -> pd.DataFrame:
-        return self._by_terms(replace(self._estimate, working_cov=self._bread).cov)
-
-    @property
-    def tests(self) -> pd.DataFrame:
-        rows = {name: (t.statistic, t.df, t.pvalue) for name, t in self._tests.items()}
-        return pd.DataFrame(rows.values(), list(rows), ["statistic", "df", "p_value"])
+    def _is_penalised(self) -> bool:
+        return isinstance(self._cohort, FirthCohort)
 
     @cached_property
     def _concordance(self) -> tuple[float, float]:
         cohort, risks = self._cohort, self._predictor.raw
+        if cohort.clock:
+            return np.nan, np.nan
         return cohort.concordance(risks(self._frame).take(cohort.sets.rows), self._units)
 
-    @cached_property
-    def _tests(self) -> dict[str, Test]:
-        estimate, null = self._estimate, self._null
-        statistics = {
-            "Likelihood ratio": 2 * (self.llf - null.value),
-            "Wald": self._wald_statistic,
-            "Score": quadratic_form(null.information, null.gradient),
-        }
-        if self.robust:
-            spread = self._units.outer_sum(self._cohort.scores(np.zeros_like(estimate.working)))
-            statistics["Robust score"] = quadratic_form(spread, null.gradient)
-        rank = estimate.basis.rank
-        return {name: Test(value, rank) for name, value in statistics.items() if rank}
+    def _likelihood_tests(self) -> dict[str, float]:
+        null = self._null
+        tests = {"Likelihood ratio": 2 * (self.llf - null.value), "Wald": self._wald_statistic}
+        score = {"Score": quadratic_form(null.information, null.gradient)}
+        return tests if self._is_penalised else tests | score
 
     @property
     def _title(self) -> str:
         return "Cox proportional hazards model"
 
-    def _setup(self) -> Facts:
-        frame, facts = self._frame, super()._setup()
-        if self.robust:
-            errors = describe_clusters(frame, self._subjects) if self._subjects else "robust"
-            weighted = ", with sampling weights" if frame.weights is not None else ""
-            facts["Standard errors"] = errors + weighted
-        return facts
+    def _table(self, alpha: float) -> list[list[str]]:
+        if not self._is_penalised:
+            return super()._table(alpha)
+        estimate = self._estimate
+        statistics = [
+            self._profile(j)(0) if ok else np.nan for j, ok in enumerate(estimate.estimable)
+        ]
+        limits = self.conf_int(alpha, "profile").to_numpy()
+        reference = Profiled(None, np.array(statistics), limits)
+        return coefficient_table(self._frame.design, estimate, reference, self._ratio, alpha)
+
+    def _notes(self) -> list[str]:
+        note = (
+            "With Firth's penalty. z, p and the limits are from the penalised profile likelihood."
+        )
+        return [note] * self._is_penalised
 
     def _statistics(self) -> Facts:
-        value, error = self._concordance
-        facts = {"Concordance": f"{value:.3f} (SE {error:.3f})" if value >= 0 else "no pairs"}
-        weighted = self._frame.weights is not None
-        if not weighted:  # sampling weights scale the likelihood, and the tests that rest on it
+        (value, error), facts = self._concordance, {}
+        if not self._cohort.clock:
+            facts["Concordance"] = f"{value:.3f} (SE {error:.3f})" if value >= 0 else "no pairs"
+        return facts | self._test_facts()
+
+    def _test_facts(self) -> Facts:
+        weighted, facts = self._frame.weights is not None, {}
+        if self._is_penalised:
+            facts["Penalised log-likelihood"] = f"{self.llf:.3f}"
+        elif not weighted:  # sampling weights scale the likelihood, and the tests that rest on it
             facts["Log-likelihood"] = f"{self.llf:.3f} (AIC {self.aic:.2f})"
         for name, test in self._tests.items():
             if not self.robust or name in ("Wald", "Robust score"):
@@ -121,6 +163,11 @@ class CoxResults(HazardResults, HasLikelihood):
         return facts
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
+        if self._is_penalised:
+            raise DataError(
+                "Each of Firth's fits has its own penalty, so their likelihoods do not compare. Use "
+                "the larger fit's summary, or its wald_test."
+            )
         part = self._comparable_as(f"Cox, {self._cohort.ties} ties", self._frame.weights)
         return part._replace(llf=self.llf, is_robust=self.robust)
 
@@ -131,11 +178,11 @@ class CoxResults(HazardResults, HasLikelihood):
     def _profile(self, column: int) -> Callable[[float], float]:
         if self.robust:
             return super()._profile(column)
-        rest = self._cohort.without(self._frame.x, self._estimate.basis, column)
-        values = self._frame.x[rest.sets.rows, column] - self._estimate.basis.centres[0, column]
+        estimate = self._estimate
+        near = (estimate.working, estimate.working_cov) if self._is_penalised else ()
 
         def statistic(value: float) -> float:
-            fixed = replace(rest, offset=rest.offset + value * values)
-            return 2 * (self.llf - fixed.fit().value)
+            held = self._cohort.fit(*holding(estimate.transform[column], value, *near))
+            return 2 * (self.llf - held.value)
 
         return statistic

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from medmodels.errors import DataError, FormulaError, listing
-from medmodels.formula import Frame, Groups, Surv
+from medmodels.formula import Frame, Groups, Surv, as_labels
 from medmodels.numerics._rows import group_order
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.ranking import rank_times
@@ -33,10 +33,18 @@ def as_surv(response: object, name: str) -> Surv:
     return response
 
 
-def read_follow_up(frame: Frame, ids: Groups | None) -> FollowUp:
+def read_ids(frame: Frame) -> Groups | None:
+    if "id" not in frame.roles:
+        return None
+    return Groups(
+        frame.option_name("id"), as_labels(frame.roles["id"], "id=").without_empty()
+    )
+
+
+def read_follow_up(frame: Frame, ids: Groups | None, needs_events: bool = True) -> FollowUp:
     response, n = as_surv(frame.response, frame.response_name), frame.rows.n_used
-    died = response.status == 1
-    if not np.count_nonzero(died):
+    died = response.status > 0
+    if needs_events and not np.count_nonzero(died):
         raise DataError(f"There are no events in the rows used (an event is {response.event}).")
     strata, n_strata = (frame.strata.factor.codes, len(frame.strata)) if frame.strata else (None, 1)
 
@@ -44,7 +52,7 @@ def read_follow_up(frame: Frame, ids: Groups | None) -> FollowUp:
         stop, times = rank_times(response.stop)
         if times[0] < 0:
             raise DataError(
-                f"The follow-up time is negative in {_name(frame, ids, response.stop < 0)}. If "
+                f"The follow-up time is negative in {name_subjects(frame, ids, response.stop < 0)}. If "
                 "that is a code for missing, make it missing."
             )
         return FollowUp(times, None, stop, died, strata, n_strata)
@@ -53,7 +61,7 @@ def read_follow_up(frame: Frame, ids: Groups | None) -> FollowUp:
     start, stop = ranks.reshape(2, n)
     if (empty := stop <= start).any():
         raise DataError(
-            f"The stop time is not after the start time in {_name(frame, ids, empty)}. A row is "
+            f"The stop time is not after the start time in {name_subjects(frame, ids, empty)}. A row is "
             "at risk on (start, stop], so each needs some length."
         )
     follow_up = FollowUp(times, start, stop, died, strata, n_strata)
@@ -62,27 +70,31 @@ def read_follow_up(frame: Frame, ids: Groups | None) -> FollowUp:
     return follow_up
 
 
-def _check_overlap(frame: Frame, ids: Groups, follow_up: FollowUp) -> None:
-    start, stop, strata = follow_up.start, follow_up.stop, follow_up.strata
-    assert start is not None
+def successive(ids: Groups, follow_up: FollowUp) -> tuple[Indices, Indices]:
+    """The pairs of rows that follow each other in one subject and stratum."""
+    start, strata = follow_up.start, follow_up.strata
     keys = [(ids.factor.codes, len(ids))]
     keys += [] if strata is None else [(strata, follow_up.n_strata)]
-    order, _ = group_order(start, len(follow_up.times))
+    order, _ = group_order(follow_up.stop if start is None else start, len(follow_up.times))
     for codes, n_codes in keys:
         order = order[group_order(codes[order], n_codes)[0]]
-    before, after = order[:-1], order[1:]
-    overlaps = start[after] < stop[before]
-    for codes, _ in keys:
-        overlaps &= codes[before] == codes[after]
+    is_same = np.logical_and.reduce([np.diff(codes[order]) == 0 for codes, _ in keys])
+    return order[:-1][is_same], order[1:][is_same]
+
+
+def _check_overlap(frame: Frame, ids: Groups, follow_up: FollowUp) -> None:
+    assert follow_up.start is not None
+    before, after = successive(ids, follow_up)
+    overlaps = follow_up.start[after] < follow_up.stop[before]
     if overlaps.any():
         rows = np.union1d(before[overlaps], after[overlaps])
         raise DataError(
-            f"Intervals overlap in {_name(frame, ids, rows)}, so a subject would be at risk "
+            f"Intervals overlap in {name_subjects(frame, ids, rows)}, so a subject would be at risk "
             "twice at once. For parallel records, such as two eyes, use cluster() in place of id=."
         )
 
 
-def _name(frame: Frame, ids: Groups | None, rows: Mask | Indices) -> str:
+def name_subjects(frame: Frame, ids: Groups | None, rows: Mask | Indices) -> str:
     where, subjects = frame.rows.name(rows), ids or frame.subject
     if not subjects:
         return where

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +16,12 @@ from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats
 from medmodels.results import Comparable, Facts, Results
 from medmodels.survival.cohort import Cohort
-from medmodels.survival.follow_up import FollowUp
+from medmodels.survival.follow_up import FollowUp, as_surv
 from medmodels.survival.prediction import Predictor, exp
+from medmodels.survival.residuals import influences, schoenfeld
+from medmodels.survival.timeline import read_times
+
+_RESIDUALS = ("martingale", "deviance", "score", "dfbeta", "dfbetas", "schoenfeld", "scaledsch")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -52,7 +56,7 @@ class HazardResults(Results):
         type : {"lp", "risk", "expected", "survival"}
             The linear predictor; its exponential; the expected number of events in the row's
             follow-up; or the probability of none. The last two need the columns of the response,
-            unless `times` is given.
+            unless `times` is given. With ``tt()``, the first two are at the row's stop time.
         reference : {"strata", "sample", "zero"}
             What "lp" and "risk" are relative to, as in R: the means of the row's stratum, those
             of the whole sample, or zero. The sample means leave 0/1 columns at zero.
@@ -87,7 +91,12 @@ class HazardResults(Results):
             return self._predict_events(newdata, times, as_survival=kind == "survival")
         if times is not None:
             raise DataError("times= goes with type='survival' or type='expected'.")
-        rows = new_rows(self._frame, newdata, with_strata=reference == "strata")
+        is_timed = self._cohort.clock is not None
+        rows = new_rows(
+            self._frame, newdata, with_response=is_timed, with_strata=reference == "strata"
+        )
+        if is_timed:
+            rows = replace(rows, x=self._predictor.timed(rows.x, as_surv(rows.response, "").stop))
         lp = self._predictor.centred(rows, reference)
         if interval is None:
             return rows.series(exp(lp) if kind == "risk" else lp)
@@ -120,6 +129,7 @@ class HazardResults(Results):
         0  0.0043   5.0
         1  0.0174  11.0
         """
+        self._check_has_time()
         strata, times, hazard = self._predictor.baseline_table(flag("centered", centered))
         columns: dict[str, Any] = {"hazard": hazard, "time": times}
         if groups := self._frame.strata:
@@ -132,9 +142,9 @@ class HazardResults(Results):
 
         Parameters
         ----------
-        type : {"martingale", "deviance", "score", "dfbeta"}
-            As in R, where only "dfbeta" includes the sampling weights. The last two have a
-            column for each coefficient.
+        type : {"martingale", "deviance", "score", "dfbeta", "dfbetas", "schoenfeld", "scaledsch"}
+            As in R, where only the two dfbetas include the sampling weights. All but the first two
+            have a column for each coefficient. The last two have a row for each event, by time.
 
         Examples
         --------
@@ -143,38 +153,35 @@ class HazardResults(Results):
         >>> fit.residuals("deviance").head(3).round(3).tolist()
         [0.174, -0.225, -2.265]
         """
-        kind = choose("type", type, ("martingale", "deviance", "score", "dfbeta"))
-        if kind in ("martingale", "deviance"):
-            died, expected = self._follow_up.died, self._predictor.fitted_events
-            values = died - expected
-            if kind == "deviance":
-                values = np.sign(values) * np.sqrt(np.abs(2 * (values + xlogy(died, expected))))
-            return self._by_row(values)
+        kind, fit = choose("type", type, _RESIDUALS), (self._frame, self._cohort, self._estimate)
+        if kind in ("schoenfeld", "scaledsch"):
+            return schoenfeld(*fit, scaled=kind == "scaledsch")
+        if kind in ("score", "dfbeta", "dfbetas"):
+            return influences(*fit, self._bread, kind)
+        seen, expected = self._observed, self._predictor.fitted_events
+        values = seen - expected
+        if kind == "deviance":
+            deviances = 2 * (xlogy(seen, seen) - xlogy(seen, expected) - values)
+            values = np.sign(values) * np.sqrt(np.abs(deviances))
+        return self._by_row(values)
 
-        cohort, estimate, frame = self._cohort, self._estimate, self._frame
-        if cohort.ties == "exact":
-            raise DataError(f"A fit with exact ties has no {kind} residuals.")
-        kept = ~estimate.basis.aliased
-        transform, scores = estimate.transform[kept], cohort.scores(estimate.working)
-        if kind == "score":
-            scores = scores @ np.linalg.inv(transform) / cohort.weights[:, None]
-        else:
-            scores = scores @ (self._bread @ transform.T)
-            scores /= 1 if cohort.counts is None else cohort.counts[:, None]
-        table = np.zeros(frame.x.shape)
-        table[np.ix_(cohort.sets.rows, kept)] = scores
-        table[:, ~estimate.estimable] = np.nan
-        return pd.DataFrame(table, frame.rows.labels, frame.design.names)
+    def _check_has_time(self) -> None:
+        """Refuse what needs a baseline over time, in a model that has none."""
+
+    @property
+    def _observed(self) -> Floats:
+        return as_surv(self._frame.response, self._frame.response_name).status
 
     def _predict_events(
         self, newdata: Any, times: Any, as_survival: bool
     ) -> pd.Series[float] | pd.DataFrame:
+        if not (newdata is None and times is None):
+            self._check_has_time()
+            if self._cohort.clock:
+                raise DataError("With tt(), take what to expect of new rows from the fit's curves.")
         rows = new_rows(self._frame, newdata, with_response=times is None)
         if times is not None:
-            grid = np.atleast_1d(times)
-            if grid.ndim != 1 or grid.dtype.kind not in "iuf" or not np.isfinite(grid).all():
-                raise DataError("times must be finite numbers, in the unit of the follow-up.")
-            values = self._predictor.expected_by(rows, grid.astype(np.float64))
+            values = self._predictor.expected_by(rows, read_times(times))
         elif newdata is None:
             values = self._predictor.fitted_events.copy()
         else:
@@ -182,7 +189,7 @@ class HazardResults(Results):
         values = np.exp(-values) if as_survival else values
         if times is None:
             return rows.series(values)
-        return pd.DataFrame(rows.spread(values), rows.index, pd.Index(grid, name="time"))
+        return pd.DataFrame(rows.spread(values), rows.index, pd.Index(np.ravel(times), name="time"))
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -218,4 +225,8 @@ class HazardResults(Results):
         vectors = (span.stop, span.status, span.start, weights, frame.counts)
         response = [vector for vector in vectors if vector is not None]
         rank = self._estimate.basis.rank
-        return Comparable(kind, response, rank, self.n_events, has_baseline=True)
+        x = None
+        if self._cohort.clock:  # a row's own time shows which columns can be made of which
+            times = self._cohort.sets.times
+            x = self._predictor.timed(frame.x, span.stop.clip(times.min(), times.max()))
+        return Comparable(kind, response, rank, self.n_events, has_baseline=True, x=x)

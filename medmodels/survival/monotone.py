@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis
 from medmodels.numerics.drift import follow_drift
 from medmodels.numerics.estimate import Divergence
+from medmodels.numerics.restricted import holding
 from medmodels.survival.cohort import Cohort, CoxFit
 
 
@@ -21,11 +20,7 @@ def fit_limit(
     Returns the fit, how it diverges, and the inverse of the information that is left; or None if
     that is not why `fit` failed to converge.
     """
-
-    def refit(coef: Floats, free: Floats) -> CoxFit:
-        return replace(cohort, z=cohort.z @ free, offset=cohort.offset + cohort.z @ coef).fit()
-
-    if not (limit := follow_drift(fit, fit.null.information, refit)):
+    if not (limit := follow_drift(fit, fit.null.information, cohort.fit)):
         return None
     divergence = limit.divergence(basis.transform, basis.spread)
     limits = divergence.limits
@@ -35,7 +30,7 @@ def fit_limit(
         at_events = x[cohort.sets.rows[cohort.events > 0]].any(axis=0)
         slack = 1e-5 * cohort.events.sum() / cohort.deaths.sum()
         for j in np.flatnonzero(np.isinf(limits) & at_events).tolist():
-            if cohort.without(x, basis, j).fit().value > limit.value - slack:
+            if cohort.fit(*holding(basis.transform[j], 0)).value > limit.value - slack:
                 limits[j] = np.nan
     solution = fit.solution._replace(coef=limit.coef)
     return fit._replace(solution=solution, value=limit.value), divergence, limit.bread

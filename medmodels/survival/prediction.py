@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.formula import Frame, NewRows, Surv
+from medmodels.formula import Clock, Frame, NewRows, Surv
 from medmodels.numerics._products import linear_predictor
 from medmodels.numerics._rows import group_sums
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, Mask, tally
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.ranking import rank
 from medmodels.survival.baseline import Baseline
 from medmodels.survival.cohort import Cohort
 from medmodels.survival.follow_up import FollowUp
+from medmodels.survival.units import row_weights
 
 
 def exp(values: Floats) -> Floats:
@@ -67,10 +68,7 @@ class Predictor:
 
     def baseline_table(self, centered: bool) -> tuple[Indices, Floats, Floats]:
         """The stratum, time and cumulative hazard at each distinct end of follow-up."""
-        level, offset = 0.0, self.frame.offset
-        if centered:
-            level = float(self._means @ self.estimate.finite)
-            level += 0 if offset is None else float(np.average(offset, weights=self._weights))
+        level = self.means @ self.estimate.finite + self.mean_offset if centered else 0
         strata, stops = self._stops
         return strata, stops, exp(self._baseline.log_hazard(strata, None, stops) + level)
 
@@ -82,22 +80,20 @@ class Predictor:
     def _centres(self, rows: NewRows, reference: str) -> tuple[Floats, Indices | int]:
         """Diverging columns are left uncentred, or every row would be infinite."""
         if reference == "strata" and rows.strata is not None:
-            return self._stratum_means * self.estimate.estimable, rows.strata
-        return self._means[None] * self.estimate.estimable * (reference != "zero"), 0
+            return self._stratum_means * (self.estimate.estimable & self._is_fixed), rows.strata
+        return self.means[None] * self.estimate.estimable * (reference != "zero"), 0
 
     @cached_property
     def _swept(self) -> tuple[Floats, Floats]:
-        sweep = self.cohort.sweep()
-        sweep.run(self.estimate.working)
-        expected = np.zeros(self.frame.rows.n_used)
-        expected[self.cohort.sets.rows] = sweep.expected / self.cohort.weights
-        return expected, sweep.log_hazard
+        swept, weights = self.cohort.swept(self.estimate.working), self._weights
+        expected = tally(self.cohort.sets.rows, swept.expected, self.frame.rows.n_used)
+        return expected if weights is None else expected / weights, swept.log_hazard
 
     @cached_property
     def _baseline(self) -> Baseline:
         sets, estimate = self.cohort.sets, self.estimate
         centres = np.repeat(estimate.basis.centres @ estimate.finite, np.diff(sets.blocks))
-        order = len(sets.times) - 1 - np.argsort(sets.strata[::-1], kind="stable")
+        order = sets.rising
         return Baseline(sets.times[order], sets.strata[order], (self._swept[1] - centres)[order])
 
     @cached_property
@@ -108,19 +104,39 @@ class Predictor:
         return strata, times[stop]
 
     @property
+    def clock(self) -> Clock | None:
+        return self.cohort.clock
+
+    def timed(self, x: Floats, times: Floats) -> Floats:
+        """Rows of the design, each at its own time."""
+        if not self.clock:
+            return x
+        x = np.array(x, order="F")
+        x[:, self.clock.columns] = self.clock.values(x[:, self.clock.columns], times)
+        return x
+
+    @property
+    def mean_offset(self) -> float:
+        offset = self.frame.offset
+        return 0.0 if offset is None else float(np.average(offset, weights=self._weights))
+
+    @property
     def _weights(self) -> Floats | None:
-        weights, counts = self.frame.weights, self.frame.counts
-        return counts if weights is None else weights if counts is None else weights * counts
+        return row_weights(self.frame)
+
+    @property
+    def _is_fixed(self) -> Mask:
+        return ~np.isin(np.arange(self.frame.x.shape[1]), self.clock.columns if self.clock else [])
 
     @cached_property
-    def _means(self) -> Floats:
+    def means(self) -> Floats:
         """R's reference point. It leaves out sampling weights for start-stop data."""
         x = self.frame.x
         weights = self._weights if self.follow_up.start is None else self.frame.counts
         means: Floats = x.mean(axis=0) if weights is None else weights @ x / weights.sum()
         for j in np.flatnonzero(_is_indicator(x[:100])).tolist():
             means[j] *= not _is_indicator(x[:, j])
-        return means
+        return means * self._is_fixed if self.clock else means
 
     @cached_property
     def _stratum_means(self) -> Floats:

@@ -1,0 +1,109 @@
+"""Conditional logistic regression, which is a Cox model with one time in each stratum."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from medmodels.errors import DataError, FormulaError, checked_options
+from medmodels.formula import Grammar, Surv, model_frame, read_response
+from medmodels.numerics.arrays import tally
+from medmodels.numerics.families import resolve_family
+from medmodels.numerics.threads import own_threads
+from medmodels.results import Call, Facts
+from medmodels.survival.cox_fit import fit_cox
+from medmodels.survival.cox_results import CoxResults
+from medmodels.survival.follow_up import read_ids
+
+_GRAMMAR = Grammar(
+    "clogit", frozenset(["offset", "strata", "cluster"]), roles=("id",), baseline=True
+)
+
+
+@checked_options
+def clogit(
+    formula: str,
+    data: Any,
+    *,
+    ties: str = "exact",
+    id: Any = None,
+    robust: bool | None = None,
+    firth: bool = False,
+    subset: Any = None,
+    offset: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    env: Mapping[str, Any] | None = None,
+) -> ClogitResults:
+    """Fit a logistic model to matched sets, conditional on the number of cases in each.
+
+    Parameters
+    ----------
+    formula : str
+        As in ``case ~ exposure + strata(set)``. The response is binary, as in `glm`.
+    ties : {"exact", "efron", "breslow"}
+        The last two are approximations for sets with several cases, and shrink the odds ratios.
+        Only they then allow weights, clusters or `firth`.
+    id, robust, firth, weights
+        As in `coxph`.
+    data, subset, offset, freq_weights, missing, env
+        As in `lm`. Frequencies repeat a row within its set.
+
+    Returns
+    -------
+    ClogitResults
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> fit = mm.clogit("status ~ rx + strata(litter)", mm.datasets.load("rats"))
+    >>> fit.params.round(3).to_dict()
+    {'rx': 0.913}
+    """
+    call = Call.of(clogit, locals())
+    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    if not frame.strata:
+        raise FormulaError("clogit needs the matched sets, as in case ~ x + strata(set).")
+    response = read_response(frame, resolve_family("binomial", None))
+    if not (response.is_binary and response.event and (response.trials == 1).all()):
+        raise DataError(f"{frame.response_name} must say of each row whether it is a case.")
+    cases, sets = response.outcome.y, frame.strata.factor.codes
+    n_cases = tally(sets, cases if frame.counts is None else cases * frame.counts)
+    n_mixed = int(((n_cases > 0) & (n_cases < tally(sets, frame.counts))).sum())
+    if not n_mixed:
+        raise DataError(f"No set of {frame.strata.name} has both a case and a control.")
+    frame = replace(frame, response=Surv(None, np.ones(len(cases)), cases, response.event))
+    if ties == "exact" and n_cases.max() == 1:  # all the rules are then exact
+        frame = replace(frame, options={**frame.options, "ties": "breslow"})
+    with own_threads(*frame.x.shape):
+        fields = fit_cox(frame, read_ids(frame))
+    fields["_frame"] = replace(frame, options={**frame.options, "ties": ties})
+    return ClogitResults(_call=call, _n_mixed=n_mixed, **fields)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ClogitResults(CoxResults):
+    """A conditional logistic model. It has what `CoxResults` has, except all that needs time."""
+
+    _n_mixed: int
+
+    @property
+    def _title(self) -> str:
+        return "Conditional logistic model"
+
+    @property
+    def _ratio(self) -> str:
+        return "Odds ratio"
+
+    def _check_has_time(self) -> None:
+        raise DataError("Matched sets have no time or baseline, so only their odds are predicted.")
+
+    def _setup(self) -> Facts:
+        facts = super()._setup()
+        cases = {"Cases": facts.pop("Events")}
+        cases["Sets"] = f"{facts.pop('Strata')}; {self._n_mixed} have both cases and controls"
+        return cases | facts | {"Ties": self._frame.options["ties"].title()}

@@ -1,0 +1,417 @@
+"""Curves over time, whichever estimator they come from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import DataError, checked_options, flag, listing
+from medmodels.numerics.arrays import Floats, Indices, as_numbers
+from medmodels.results import Facts, Summary
+from medmodels.survival.areas import compare_areas, restricted_means
+from medmodels.survival.curve_plots import Line, lines_plot, stacked_plot
+from medmodels.survival.estimates import Estimates
+from medmodels.survival.intervals import Interval
+from medmodels.survival.quantiles import crossings
+from medmodels.survival.timeline import accumulate, read_times, slack
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_SHOWN = 50
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Curves:
+    """Step functions of time, with pointwise limits. They print as their `summary`.
+
+    The estimate's column is ``survival``; or, as fits the model, a state's ``probability``, the
+    cumulative ``incidence``, or the ``mean`` number of events. Results are indexed by the curve
+    where there are several, and then by the state where there are states.
+
+    Attributes
+    ----------
+    table : DataFrame
+        At each time: the estimate, ``se``, ``lower`` and ``upper``. Where they apply, also
+        ``n_risk``, ``n_event``, ``n_censor``, ``cumhaz`` and ``cumhaz_se``.
+    median : float or Series
+        ``quantile(0.5)`` without its limits.
+    """
+
+    _title: str
+    _setup: Facts
+    _estimates: Estimates
+    _keys: pd.Index[Any] | None
+    _interval: Interval
+    _sizes: Floats | None = None
+    _is_stacked: bool = False
+
+    @property
+    def table(self) -> pd.DataFrame:
+        found = self._estimates
+        columns = {**self._bands, **self._counts, **found.others}
+        curves = np.repeat(np.arange(found.n_curves), np.diff(found.bounds))
+        return self._frame(columns, curves, pd.Index(found.times, name="time"))
+
+    @property
+    def median(self) -> float | pd.Series[float]:
+        times = self.quantile(0.5)["time"]
+        return float(times.iloc[0]) if times.index.nlevels == 1 else times.droplevel(-1)
+
+    @checked_options
+    def at(self, times: Any, extend: bool = False) -> pd.DataFrame:
+        """The columns of `table` at given times.
+
+        Parameters
+        ----------
+        times : float or array_like
+            ``n_event`` and ``n_censor`` count from the one before.
+        extend : bool
+            Hold a curve's last value past its follow-up. By default it is NaN there, unless all
+            have had the event.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> curve = mm.survfit("Surv(time, status) ~ 1", mm.datasets.load("lung"))
+        >>> curve.at([180, 365]).iloc[:, :6].round(3)
+               survival     se  lower  upper  n_risk  n_event
+        time
+        180.0     0.722  0.030  0.666  0.783   160.0     63.0
+        365.0     0.409  0.036  0.345  0.486    65.0     58.0
+        """
+        found, grid = self._estimates, read_times(times)
+        curves, margin = np.arange(found.n_curves).repeat(len(grid)), self._slack(grid)
+        passed = [
+            found.times[found.span(i)].searchsorted(grid + margin, "right")
+            for i in range(found.n_curves)
+        ]
+        has_begun = np.concatenate(passed)[:, None] > 0
+        places = found.bounds[curves] + np.concatenate(passed) - 1
+
+        def pick(values: Floats, starts: Floats | float = 0.0) -> Floats:
+            return np.where(has_begun, values[places], starts)
+
+        values = pick(found.values, found.starts[curves])
+        errors = (pick(se, found.start_errors[curves]) for se in (found.se, found.lower_se))
+        bands = self._with_limits(values, *errors)
+        others = {name: pick(column) for name, column in found.others.items()}
+        if not flag("extend", extend):
+            is_past = np.resize(grid, len(curves)) > found.ends[curves] + margin
+            for column in (*bands.values(), *others.values()):
+                column[is_past & ~found.is_over[curves]] = np.nan
+        counts, order = {}, grid.argsort()
+        if found.census:
+            counts["n_risk"] = found.census.at(grid).reshape(values.shape)
+            for name in ("n_event", "n_censor"):
+                sums = pick(accumulate(self._counts[name].copy(), found.bounds))
+                rising = sums.reshape(found.n_curves, len(grid), -1)[:, order]
+                counts[name] = np.diff(rising, axis=1, prepend=0)[:, order.argsort()]
+        index = pd.Index(np.tile(grid, found.n_curves), name="time")
+        return self._frame(bands | counts | others, curves, index)
+
+    @checked_options
+    def quantile(self, probs: Any = (0.25, 0.5, 0.75)) -> pd.DataFrame:
+        """The times by which given shares have had the event, or have reached a final state.
+
+        Where the curve is level at a share, the time is the middle of that stretch. The limits are
+        the times at which the band reaches it. One that is never reached is NaN.
+
+        Parameters
+        ----------
+        probs : float or array_like
+            The shares, above 0 and up to 1.
+
+        Returns
+        -------
+        DataFrame
+            ``time``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> mm.survfit("Surv(time, status) ~ 1", mm.datasets.load("lung")).quantile([0.25, 0.5])
+               time  lower  upper
+        prob
+        0.25  170.0  145.0  197.0
+        0.50  310.0  285.0  363.0
+        """
+        found, shares = self._estimates, np.atleast_1d(as_numbers("probs", probs))
+        if shares.ndim != 1 or not ((shares > 0) & (shares <= 1)).all():
+            raise DataError("probs must be shares above 0 and up to 1, such as 0.5.")
+        columns = dict(zip(("time", "lower", "upper"), self._quantiles(shares), strict=True))
+        curves = np.arange(found.n_curves).repeat(len(shares))
+        index = pd.Index(np.tile(shares, found.n_curves), name="prob")
+        return self._frame(columns, curves, index, found.final_states)
+
+    @checked_options
+    def rmst(self, tau: float | None = None) -> pd.DataFrame:
+        """The area under each curve: the restricted mean time alive, or in each state.
+
+        Parameters
+        ----------
+        tau : float, optional
+            Where the area ends; by default the last time to which all the curves are known.
+
+        Returns
+        -------
+        DataFrame
+            ``tau``, ``rmst``, ``se``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> mm.survfit("Surv(time, status) ~ sex", mm.datasets.load("lung")).rmst(730).round(1)
+               tau   rmst    se  lower  upper
+        sex
+        1    730.0  311.2  19.4  273.2  349.2
+        2    730.0  434.7  27.1  381.6  487.8
+        """
+        columns = restricted_means(self._estimates, self._tau(tau), self._interval.level)
+        return self._frame(columns, np.arange(self._estimates.n_curves))
+
+    @checked_options
+    def rmst_difference(self, tau: float | None = None, reference: Any = None) -> pd.DataFrame:
+        """Each curve's restricted mean against that of one, allowing for what they share.
+
+        Parameters
+        ----------
+        tau : float, optional
+            As in `rmst`.
+        reference : optional
+            The label of the curve to compare with; by default the first.
+
+        Returns
+        -------
+        DataFrame
+            ``tau``; the ``difference`` with its ``se``, ``lower``, ``upper`` and ``p_value``; and the
+            ``ratio``, with ``ratio_lower`` and ``ratio_upper``.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> curves = mm.survfit("Surv(time, status) ~ sex", mm.datasets.load("lung"))
+        >>> curves.rmst_difference(730)[["difference", "se", "ratio"]].round(2)
+             difference     se  ratio
+        sex
+        2        123.53  33.34    1.4
+        """
+        labels = [] if self._keys is None else self._keys.tolist()
+        if len(labels) < 2:
+            raise DataError("A difference needs two curves or more.")
+        if reference is not None and reference not in labels:
+            raise DataError(f"reference must be one of {listing(labels, 12)}, not {reference!r}.")
+        base = 0 if reference is None else labels.index(reference)
+        columns = compare_areas(self._estimates, self._tau(tau), self._interval.level, base)
+        return self._frame(columns, np.delete(np.arange(len(labels)), base))
+
+    @checked_options
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        band: bool = True,
+        at_risk: bool | None = None,
+        times: Any = None,
+        marks: bool = True,
+        states: Any = None,
+        stacked: bool | None = None,
+    ) -> Axes:
+        """Draw the curves.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+        band, marks : bool
+            Shade the pointwise limits; mark the times of censoring.
+        at_risk : bool, optional
+            Print the numbers at risk under the axis. By default `survfit`'s curves have them.
+        times : array_like, optional
+            The ticks of the time axis, which then ends at the last.
+        states : str or list of str, optional
+            Those to draw; by default all but the first, or all if they are stacked.
+        stacked : bool, optional
+            Stack the states of one curve, as transition probabilities are by default.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> curves = mm.survfit("Surv(time, status) ~ sex", mm.datasets.load("lung"))
+        >>> curves.plot(times=range(0, 901, 180)).get_ylabel()
+        'Survival probability'
+        """
+        found, ticks = self._estimates, None if times is None else read_times(times)
+        if stacked is None:
+            stacked = self._is_stacked and found.n_curves == 1
+        chosen = list(range(int(len(found.states) > 1 and not stacked), found.values.shape[1]))
+        if states is not None:
+            names = list(map(str, np.ravel(states)))
+            if unknown := [name for name in names if name not in found.states]:
+                raise DataError(f"{unknown[0]!r} is not among the states {listing(found.states)}.")
+            chosen = list(map(found.states.index, names))
+        if flag("stacked", stacked):
+            if not found.states or found.n_curves > 1:
+                raise DataError("A stacked plot is of the states of one curve.")
+            grid, values = found.from_origin(0)
+            labels = [found.states[j] for j in chosen]
+            return stacked_plot(grid, values[:, chosen], labels, ticks, ax)
+        if found.n_curves * len(chosen) > _MAX_SHOWN:
+            raise DataError(f"There are over {_MAX_SHOWN} curves, too many to tell apart.")
+        at_risk = self._sizes is not None if at_risk is None else flag("at_risk", at_risk)
+        if at_risk and not found.census:
+            raise DataError("These curves have no numbers at risk.")
+        lines = [self._line(i, j, band, marks) for i in range(found.n_curves) for j in chosen]
+        return lines_plot(lines, found, self._labels(), at_risk, ticks, ax)
+
+    def summary(self) -> Summary:
+        """Each curve's events and median; or for states and means, where it ends.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> print(mm.survfit("Surv(time, status) ~ 1", mm.datasets.load("lung")).summary())
+        Kaplan-Meier estimate
+        ...
+          n  Events  Median  Lower 95%  Upper 95%
+        228     165     310        285        363
+        """
+        found, level, m = self._estimates, f"{100 * self._interval.level:g}%", len(self._states)
+        columns: dict[str, Any] = {}
+        if self._sizes is not None and found.census:
+            events = np.add.reduceat(found.census.arrivals, found.bounds[:-1])
+            columns = {"n": self._sizes.repeat(m), "Events": events}
+        if found.quantity == "survival":
+            names, parts = ["Median"], self._quantiles(np.array([0.5]))
+        else:
+            last = found.bounds[1:] - 1
+            values, _, *limits = self._with_limits(
+                *[found.values[last], *[found.se[last]] * 2]
+            ).values()
+            names, parts = ["Last time", found.quantity.title()], [found.times[last].repeat(m)]
+            parts += [part.round(4) for part in (values, *limits)]
+        columns |= zip([*names, f"Lower {level}", f"Upper {level}"], parts, strict=True)
+        labels = [", ".join(filter(None, (a, b))) for a in self._labels() for b in self._states]
+        numbers = np.array([np.ravel(column)[:_MAX_SHOWN] for column in columns.values()])
+        cells = (["NA" if x != x else f"{x:.7g}" for x in row] for row in numbers.T.tolist())
+        table = [
+            ["", *columns],
+            *([label, *row] for label, row in zip(labels, cells, strict=False)),
+        ]
+        notes = [f"The first {_MAX_SHOWN} of {len(labels):,} are shown."] * (
+            len(labels) > _MAX_SHOWN
+        )
+        setup = self._setup | {"Limits": f"pointwise, {self._interval.scale}"}
+        return Summary(self._title, setup, table, {}, notes)
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    @cached_property
+    def _bands(self) -> dict[str, Floats]:
+        found = self._estimates
+        return self._with_limits(found.values, found.se, found.lower_se)
+
+    @cached_property
+    def _counts(self) -> dict[str, Floats]:
+        return self._estimates.census.columns() if self._estimates.census else {}
+
+    @property
+    def _states(self) -> tuple[str, ...]:
+        return self._estimates.states or ("",)
+
+    def _with_limits(self, values: Floats, se: Floats, lower_se: Floats) -> dict[str, Floats]:
+        lower, upper = (
+            self._interval.limit(values, lower_se, -1),
+            self._interval.limit(values, se, 1),
+        )
+        return {self._estimates.quantity: values, "se": se, "lower": lower, "upper": upper}
+
+    def _quantiles(self, shares: Floats) -> list[Floats]:
+        found = self._estimates
+        if found.quantity == "mean" or not found.final_states:
+            raise DataError("Quantiles are of survival, or of a state that nobody leaves.")
+        lines = [self._bands[name] for name in (found.quantity, "lower", "upper")]
+        if found.quantity == "survival":
+            return [crossings(found, line[:, 0], 1 - shares)[:, None] for line in lines]
+        return [
+            np.column_stack(
+                [crossings(found, -lines[i][:, j], -shares) for j in found.final_states]
+            )
+            for i in (0, 2, 1)
+        ]
+
+    def _slack(self, times: Floats) -> float:
+        return slack(self._estimates.known_times, times)
+
+    def _tau(self, tau: float | None) -> float:
+        found = self._estimates
+        open_ends = found.ends[~found.is_over]
+        limit = float(open_ends.min() if open_ends.size else found.ends.max())
+        if tau is None:
+            return limit
+        given = read_times(tau, "tau")
+        if len(given) > 1 or not given[0] > found.origins.max():
+            raise DataError(f"tau must be one time after {found.origins.max():g}.")
+        if open_ends.size and given[0] > limit + self._slack(given):
+            raise DataError(f"A curve is known only until {limit:g}, so tau may be no later.")
+        return float(given[0])
+
+    def _labels(self) -> list[str]:
+        if self._keys is None:
+            return [""]
+        name = ", ".join(map(str, self._keys.names))
+        parts = (key if isinstance(key, tuple) else (key,) for key in self._keys.tolist())
+        return [f"{name} = {', '.join(map(str, part))}" for part in parts]
+
+    def _line(self, curve: int, state: int, band: bool, marks: bool) -> Line:
+        found, span = self._estimates, self._estimates.span(curve)
+        times, values = found.from_origin(curve)
+        limits = [
+            np.append(values[0, state], self._bands[k][span, state]) for k in ("lower", "upper")
+        ]
+        censored = np.zeros(len(times), dtype=bool)
+        if flag("marks", marks) and self._sizes is not None:
+            censored[1:] = self._counts["n_censor"][span].any(axis=1)
+        shown = limits if flag("band", band) else None
+        return Line(curve, state, times, values[:, state], shown, censored)
+
+    def _frame(
+        self,
+        columns: dict[str, Floats],
+        curves: Indices,
+        inner: pd.Index[Any] | None = None,
+        states: list[int] | None = None,
+    ) -> pd.DataFrame:
+        """Each column has a row for each of `curves`, and a column for each of `states`."""
+        names = pd.Index(self._states, name="state")
+        names = names if states is None else names[states]
+        rows, state = np.divmod(np.arange(len(curves) * len(names)), len(names))
+        order: Any = np.lexsort([state, curves[rows]]) if len(names) > 1 else slice(None)
+        rows, state, levels = rows[order], state[order], []
+        if (keys := self._keys) is not None:
+            levels += [(keys.get_level_values(i), curves[rows]) for i in range(keys.nlevels)]
+        levels += [(names, state)] * bool(self._estimates.states)
+        levels += [] if inner is None else [(inner, rows)]
+        data = {name: np.ravel(column)[order] for name, column in columns.items()}
+        return pd.DataFrame(data, _index_of(levels))
+
+
+def _index_of(levels: list[tuple[pd.Index[Any], Indices]]) -> pd.Index[Any] | None:
+    """Labels keep their order of appearance, and codes rise, so that lookups need no sort."""
+    if len(levels) < 2:
+        return levels[0][0][levels[0][1]] if levels else None
+    coded: list[Any] = [labels.factorize(sort=labels.dtype.kind == "f") for labels, _ in levels]
+    return pd.MultiIndex(
+        [distinct for _, distinct in coded],
+        [codes[places] for (codes, _), (_, places) in zip(coded, levels, strict=True)],
+        names=[labels.name for labels, _ in levels],
+        verify_integrity=False,
+    )

@@ -1,0 +1,192 @@
+"""Start-stop rows from a table of subjects and tables of what happened to them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import DataError, checked_options, listing
+from medmodels.formula import Factor, as_factor, as_labels, as_pandas, evaluate, name_rows, numeric
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.ranking import rank_times
+from medmodels.survival.splitting import cut_rows, with_columns
+from medmodels.survival.timeline import accumulate
+
+Changes = Mapping[str, Any] | None
+
+
+class _Change(NamedTuple):
+    """What one new column is made of. With no `values`, each time counts 1."""
+
+    name: str
+    kind: str
+    subjects: Indices
+    times: Floats
+    values: pd.Series[Any] | None
+
+
+@checked_options
+def tmerge(
+    data: Any,
+    *,
+    id: str,
+    tstop: str,
+    tstart: str | None = None,
+    event: Changes = None,
+    cumevent: Changes = None,
+    tdc: Changes = None,
+    cumtdc: Changes = None,
+    env: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Split each subject's follow-up wherever something happens, as R's ``tmerge`` does.
+
+    Each of the four kinds of change is a dict of new columns. A column is given as ``time``, as
+    ``(time, value)``, or with another table first, as ``(visits, time, value)``. Times and values are
+    names or expressions. Rows with a missing one, or of another subject, are passed over.
+
+    Parameters
+    ----------
+    data
+        A row for each subject.
+    id : str
+        The column that names the subject, in every table.
+    tstop, tstart : str
+        The end of follow-up, and its start if that is not zero.
+    event, cumevent : dict, optional
+        The value, or its running sum, in the row that ends at that time; else zero.
+    tdc, cumtdc : dict, optional
+        The value, or its running sum, in the rows from that time on. Before the first it is missing,
+        or zero for a sum or where no value is named.
+    env
+        As in `lm`.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `data`, then ``tstart``, ``tstop`` and the new ones.
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> patients = {"id": [1], "days": [90], "died": [1]}
+    >>> labs = {"id": [1, 1], "day": [0, 30], "bili": [1.1, 2.4]}
+    >>> mm.tmerge(
+    ...     patients, id="id", tstop="days", event={"death": ("days", "died")},
+    ...     tdc={"bili": (labs, "day", "bili")},
+    ... ).iloc[:, 3:]
+       tstart  tstop  death  bili
+    0     0.0   30.0      0   1.1
+    1    30.0   90.0      1   2.4
+    """
+    table, ids = as_pandas(data), as_labels(evaluate(id, data, env), "id=")
+    if (bad := (ids.codes < 0) | pd.Index(ids.codes).duplicated()).any():
+        raise DataError(f"{id} is missing or repeated in {name_rows(table.index, bad)}.")
+    stop = numeric(evaluate(tstop, data, env), tstop, "tstop=")
+    start = 0 * stop if tstart is None else numeric(evaluate(tstart, data, env), tstart, "tstart=")
+    given = {"event": event, "cumevent": cumevent, "tdc": tdc, "cumtdc": cumtdc}
+    if not all(isinstance(columns, Mapping | None) for columns in given.values()):
+        raise DataError("Each kind of change is a dict, as in tdc={'name': ('time', 'value')}.")
+    changes = [
+        _read_change(name, kind, parts, data, ids, id, env)
+        for kind, columns in given.items()
+        for name, parts in (columns or {}).items()
+    ]
+    if (bad := ~(np.isfinite(stop - start) & (stop > start))).any():
+        raise DataError(
+            f"{tstop} is missing, or not after the start, in {name_rows(table.index, bad)}."
+        )
+
+    # One key orders all that happens, by subject and time.
+    everyone, parts = np.arange(len(table)), [start, stop, *(change.times for change in changes)]
+    ranks, times = rank_times(np.concatenate(parts))
+    owners = np.concatenate([everyone, everyone, *(change.subjects for change in changes)])
+    keys, n = owners * len(times) + ranks, len(table)
+    is_inside = (keys[:n][owners] <= keys) & (keys <= keys[n : 2 * n][owners])
+    edges = np.sort(keys[is_inside])
+    edges = edges[np.append(True, edges[1:] > edges[:-1])]
+    first, end = edges.searchsorted(keys[: 2 * n]).reshape(2, n)
+    rows, _, places = cut_rows(first, end, table.shape[1])
+    pieces = edges[places], edges[places + 1]
+    added = [("tstart", times[pieces[0] % len(times)]), ("tstop", times[pieces[1] % len(times)])]
+    own_keys = np.split(keys, np.cumsum([*map(len, parts)]))[2:-1]
+    for change, own in zip(changes, own_keys, strict=True):
+        added.append((change.name, _fill(change, own, rows, *pieces, ids)))
+    return with_columns(table, rows, added)
+
+
+def _read_change(
+    name: str, kind: str, parts: Any, data: Any, ids: Factor, id: str, env: Any
+) -> _Change:
+    parts = list(parts) if isinstance(parts, tuple | list) else [parts]
+    source = parts.pop(0) if parts and not isinstance(parts[0], str) else data
+    if len(parts) not in (1, 2):
+        raise DataError(f"Give {name} a time, (time, value), or (table, time, value).")
+    times = numeric(evaluate(parts[0], source, env), parts[0], f"The time of {name}")
+    subjects = np.arange(len(times))
+    if source is not data:
+        subjects = _match(as_labels(evaluate(id, source, env), "id="), ids, id)
+    is_used, values = np.isfinite(times) & (subjects >= 0), None
+    if parts[1:]:
+        value = evaluate(parts[1], source, env)
+        if isinstance(value, Factor) and value.kind != "logical" and not kind.startswith("cum"):
+            value = as_factor(value, parts[1])
+            values = pd.Series(pd.Categorical.from_codes(value.codes, pd.Index(value.levels)))
+            is_used &= value.codes >= 0
+        else:
+            values = pd.Series(numeric(value, parts[1], f"The value of {name}"))
+            is_used &= values.notna().to_numpy()
+        values = values[is_used]
+    return _Change(name, kind, subjects[is_used], times[is_used], values)
+
+
+def _match(labels: Factor, ids: Factor, id: str) -> Indices:
+    """Each label's row among the subjects, or -1."""
+    is_numbers = labels.is_numbered and ids.is_numbered
+    known, asked = (pd.Index(f.levels if is_numbers else f.labels) for f in (ids, labels))
+    places = known[ids.codes].get_indexer(asked)
+    if len(asked) and (places < 0).all():
+        raise DataError(
+            f"No {id} of another table ({listing(labels.labels, 3)}) is among the subjects."
+        )
+    if not is_numbers and (places < 0).any():
+        folded, lost = known.str.strip().str.casefold(), asked[places < 0]
+        if len(near := lost[lost.str.strip().str.casefold().isin(folded)]):
+            raise DataError(f"{id} {near[0]!r} differs from a subject's only by case or spaces.")
+    return np.append(places, -1)[labels.codes]
+
+
+def _fill(
+    change: _Change, keys: Indices, rows: Indices, starts: Indices, stops: Indices, ids: Factor
+) -> Any:
+    """The new column, for pieces of `rows` that have the keys `starts` and `stops`."""
+    order = keys.argsort(kind="stable")
+    keys, subjects = keys[order], change.subjects[order]
+    values = pd.Series(np.ones(len(keys))) if change.values is None else change.values.iloc[order]
+    if change.kind == "cumevent":  # a zero is no event
+        keys, subjects, values = (part[values.to_numpy() != 0] for part in (keys, subjects, values))
+    if change.kind.startswith("cum"):
+        bounds = np.append(np.flatnonzero(np.diff(subjects, prepend=-1)), len(keys))
+        values = pd.Series(accumulate(np.array(values, dtype=np.float64), bounds))
+    elif (tied := np.flatnonzero(keys[1:] == keys[:-1])).size:
+        differs = values.iloc[tied].to_numpy() != values.iloc[tied + 1].to_numpy()
+        if differs.any():
+            who = ids.labels[ids.codes[subjects[tied[differs][0]]]]
+            raise DataError(f"{change.name} has two values at one time, for the subject {who}.")
+    is_event = change.kind.endswith("event")
+    latest = keys.searchsorted(stops if is_event else starts, "right") - 1
+    applies = (
+        np.append(keys, -1)[latest] == stops
+        if is_event
+        else np.append(subjects, -1)[latest] == rows
+    )
+    found = pd.Series(values.array.take(np.where(applies, latest, -1), allow_fill=True))
+    if change.kind == "tdc" and change.values is not None:
+        return found
+    if found.dtype.kind != "f":
+        levels = ["censored", *(level for level in found.cat.categories if level != "censored")]
+        return found.cat.set_categories(levels).fillna("censored")
+    found = found.fillna(0)
+    return found.astype(np.int64) if (found % 1 == 0).all() else found

@@ -1,0 +1,141 @@
+"""A parametric model's rows, and the search for its maximum."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from medmodels.numerics._newton import Objective, maximize
+from medmodels.numerics._symmetric import invert, solve
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.restricted import Restricted
+from medmodels.numerics.solution import Solution, Status
+from medmodels.survival._parametric import Likelihood
+from medmodels.survival.laws import Bounds, Law
+
+_TOLERANCE = 1e-15  # on the squared step in standard errors
+_MAX_ITERATIONS = 100
+
+
+class Maximum(NamedTuple):
+    solution: Solution
+    value: float
+    information: Floats
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The parameters are the coefficients of `z`, then each stratum's theta unless it is `fixed`.
+
+    `unit` is a typical sampling weight, which scales the likelihood.
+    """
+
+    law: Law
+    bounds: Bounds
+    z: Floats
+    weights: Floats
+    offset: Floats
+    strata: Indices
+    n_strata: int
+    fixed: float | None
+    unit: float
+
+    @property
+    def width(self) -> int:
+        return int(self.z.shape[1] + self.n_strata * (self.fixed is None))
+
+    @property
+    def constant(self) -> float:
+        """What takes the likelihood from the log times to the times."""
+        is_exact = self.bounds.codes == 1
+        return -float(self.weights[is_exact] @ self.bounds.y[is_exact]) if self.law.is_logged else 0
+
+    def thetas(self, coef: Floats) -> Floats:
+        return coef[self.z.shape[1] :] if self.fixed is None else np.full(self.n_strata, self.fixed)
+
+    def terms(self, coef: Floats) -> Floats:
+        """Each row's own, without its weight."""
+        eta = self.z @ coef[: self.z.shape[1]] + self.offset
+        return self.law.times(self.bounds).terms(eta, self.thetas(coef)[self.strata])
+
+    def scores(self, coef: Floats) -> Floats:
+        p, slopes = self.z.shape[1], self.terms(coef)[:, 1:3] * self.weights[:, None]
+        scores = np.zeros((len(slopes), self.width))
+        scores[:, :p] = self.z * slopes[:, :1]
+        if self.fixed is None:
+            scores[np.arange(len(slopes)), p + self.strata] = slopes[:, 1]
+        return scores
+
+    def likelihood(self) -> Objective:
+        rows = self.z, self.weights, self.offset, self.strata
+        whole = Likelihood(self.law.times(self.bounds), *rows, self.n_strata)
+        if self.fixed is None:
+            return whole
+        point = np.append(np.zeros(self.width), self.thetas(np.empty(0)))
+        return Restricted(whole, point, np.eye(len(point), self.width))
+
+    def start(self) -> Floats:
+        """Least squares as if no time were censored; or a hazard that rises in a straight line."""
+        bounds = self.bounds
+        y = bounds.y if bounds.upper is None else (bounds.y + bounds.upper) / 2
+        shares = self.weights * self.law.informs(bounds.y)
+        shares /= shares.sum()
+        if not self.law.has_scale:
+            exposure = (y**2 - (0 if bounds.start is None else bounds.start**2)) / 2
+            y = np.full(len(y), np.log(shares @ (bounds.codes > 0) / (shares @ exposure)))
+        weighted, y = self.z.T * shares, y - self.offset
+        coef = np.nan_to_num(solve(weighted @ self.z, weighted @ y))
+        gaps = (y - self.z @ coef)[shares > 0]
+        # A scale this wide leaves no row so far out that it decides the first steps.
+        spread = max(float(np.sqrt(shares[shares > 0] @ gaps**2)), np.abs(gaps).max() / 6, 1e-300)
+        theta = np.log(spread) if self.law.has_scale else 0
+        return np.append(coef, np.full(self.width - len(coef), theta))
+
+    def fit(self, point: Floats, free: Floats | None = None) -> Maximum:
+        """From a point, or else over ``point + free @ step``."""
+        likelihood, start = self.likelihood(), point
+        if free is not None:
+            likelihood, start = Restricted(likelihood, point, free), np.zeros(free.shape[1])
+        guarded = _Concave(likelihood)
+        guarded.evaluate(start)
+        if not np.isfinite(guarded.value):
+            return Maximum(Solution(start, Status.BLOCKED, 0), -np.inf, guarded.information)
+        drift = max(1e-9, 1e-12 * len(self.z)) * self.unit
+        solution = maximize(guarded, start, _TOLERANCE * self.unit, _MAX_ITERATIONS, drift)
+        return Maximum(solution, guarded.value, likelihood.information.copy())
+
+    def information(self, coef: Floats) -> Floats:
+        """At any point, made positive."""
+        (guarded := _Concave(self.likelihood())).evaluate(coef)
+        return guarded.information
+
+    def null(self, has_intercept: bool) -> Problem:
+        return replace(self, z=np.ones((len(self.z), int(has_intercept))))
+
+
+class _Concave(Objective):
+    """Far from the maximum, a direction that curves upwards is treated as curving down."""
+
+    def __init__(self, whole: Objective) -> None:
+        super().__init__(len(whole.gradient), True)
+        self.whole = whole
+
+    def evaluate(self, coef: Floats) -> int:
+        whole = self.whole
+        whole.evaluate(coef)
+        self.value, self.gradient[:], self.information[:] = (
+            whole.value,
+            whole.gradient,
+            whole.information,
+        )
+        if not np.isfinite(invert(whole.information)).all():
+            if not np.isfinite(whole.information).all():
+                self.value = -np.inf
+                return 0
+            scales = np.sqrt(np.abs(whole.information.diagonal())).clip(1e-150)
+            values, vectors = np.linalg.eigh(whole.information / np.outer(scales, scales))
+            vectors = vectors * scales[:, None]
+            self.information[:] = vectors * np.abs(values).clip(1e-3) @ vectors.T
+        return 0

@@ -1,0 +1,177 @@
+"""The rate of recurrent events, with no assumption on how a subject's events depend on each other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import DataError, checked_options
+from medmodels.formula import Grammar, model_frame
+from medmodels.numerics.threads import own_threads
+from medmodels.results import Call, Facts
+from medmodels.survival.curves import Curves
+from medmodels.survival.follow_up import read_follow_up, read_ids
+from medmodels.survival.intervals import Interval
+from medmodels.survival.partial import build_any, fit_partial
+from medmodels.survival.partial_results import PartialResults
+
+_GRAMMAR = Grammar(
+    "rates",
+    frozenset(["offset", "strata", "cluster", "tt"]),
+    roles=("id",),
+    baseline=True,
+    status="counts",
+)
+
+
+@checked_options
+def rates(
+    formula: str,
+    data: Any,
+    *,
+    id: Any = None,
+    tt: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    env: Mapping[str, Any] | None = None,
+) -> RatesResults:
+    """Fit ratios of the rates of recurrent events, constant or changing with time.
+
+    Parameters
+    ----------
+    formula : str
+        As in `coxph`, for ``Surv(start, stop, events)``. The last may count several events at the
+        stop, or measure them, as days in hospital do. ``tt(x, t)`` lets the ratio for x change.
+    id : str
+        The subject of each row, unless the formula names a cluster. The variance is robust by it.
+    tt, weights
+        As in `coxph`.
+    data, subset, offset, freq_weights, missing, env
+        As in `lm`. Frequencies repeat whole subjects.
+
+    Returns
+    -------
+    RatesResults
+
+    References
+    ----------
+    Cai and Schaubel (2007), in Hong and Shyr (eds), Quantitative Medical Data Analysis. Lin, Wei,
+    Yang and Ying (2000), Journal of the Royal Statistical Society B 62, 711-730.
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> fit = mm.rates("Surv(tstart, tstop, status) ~ treat", mm.datasets.load("cgd"), id="id")
+    >>> [round(value.item(), 5) for value in (fit.params, fit.bse)]
+    [-1.09708, 0.31116]
+    """
+    call = Call.of(rates, locals())
+    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    ids = read_ids(frame)
+    if not (subjects := frame.subject or ids):
+        raise DataError("id= must name the subject, whose events are not independent.")
+    follow_up = read_follow_up(frame, ids)
+    if follow_up.start is None and ids and len(ids) < frame.rows.n_used:
+        raise DataError(
+            "A subject has several rows, which would all be at risk from time zero. Write "
+            "Surv(start, stop, events), with each row starting where the last stopped."
+        )
+    with own_threads(*frame.x.shape):
+        fields = fit_partial(frame, *build_any(frame, follow_up, "breslow"), subjects, robust=True)
+    return RatesResults(_call=call, _follow_up=follow_up, **fields)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class RatesResults(PartialResults):
+    """A rates model. It has all that `PartialResults` has.
+
+    Its hazard is the mean number of events, and `resid` is the observed less the fitted number.
+    """
+
+    @cached_property
+    def n_events(self) -> int:
+        counts = self._frame.counts
+        return round(float(self._observed.sum() if counts is None else self._observed @ counts))
+
+    @checked_options
+    def mean(
+        self,
+        newdata: Any = None,
+        *,
+        id: str | None = None,
+        conf_type: str = "log",
+        conf_int: float = 0.95,
+    ) -> Curves:
+        """The mean number of events by each time, with robust limits.
+
+        Parameters
+        ----------
+        newdata, id, conf_int
+            As in `CoxResults.survfit`.
+        conf_type : {"log", "plain", "none"}
+            The scale on which the pointwise limits are symmetric.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.rates("Surv(tstart, tstop, status) ~ treat", mm.datasets.load("cgd"), id="id")
+        >>> fit.mean({"treat": ["placebo", "rIFN-g"]}).at(365)["mean"].round(2).tolist()
+        [1.32, 0.44]
+        """
+        interval = Interval.read(conf_type, conf_int, top=np.inf)
+        return self._curves("mean", newdata, id, interval, self._jumps(None, None))
+
+    def proportionality(self) -> pd.DataFrame:
+        """For each term in turn, refit with its product with time, and test that by robust Wald.
+
+        Returns
+        -------
+        DataFrame
+            The ``statistic``, ``df`` and ``p_value``; and for a term of one column, the ``slope`` of
+            its log ratio in a unit of time, with its ``se``. Interactions are left out.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.rates("Surv(tstart, tstop, status) ~ treat", mm.datasets.load("cgd"), id="id")
+        >>> fit.proportionality().round(4)
+               statistic  df  p_value   slope     se
+        treat     0.8455   1   0.3578  0.0019  0.002
+        """
+        blocks, rows = self._frame.design.blocks, {}
+        changing = {b.variables[0].args[0] for b in blocks if b.variables[0].calls("tt")}
+        for block in blocks:
+            node, *others = block.variables
+            if others or node in changing or node.calls("tt"):
+                continue
+            if self._estimate.basis.aliased[block.columns].all():
+                continue
+            term = f"tt({node.text}, t - mean(t))"
+            fit = self.update(f". ~ . + {term}")
+            test, added = fit.wald_test(term), fit._frame.design.find_term(term)
+            assert added
+            slope = fit.tidy()[["estimate", "std_error"]].to_numpy()[added.columns]
+            single = slope[0] if len(slope) == 1 else [np.nan] * 2
+            rows[block.label] = test.statistic, test.df, test.pvalue, *single
+        return pd.DataFrame(
+            rows.values(), list(rows), ["statistic", "df", "p_value", "slope", "se"]
+        )
+
+    @property
+    def _title(self) -> str:
+        return "Rates model for recurrent events"
+
+    @property
+    def _ratio(self) -> str:
+        return "Rate ratio"
+
+    def _setup(self) -> Facts:
+        return {name: fact for name, fact in super()._setup().items() if name != "Ties"}

@@ -1,0 +1,232 @@
+"""Tests of whether survival, or the incidence of each cause, differs between groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import DataError, FormulaError, checked_options
+from medmodels.formula import Frame, Grammar, Groups, model_frame
+from medmodels.numerics.arrays import Floats, as_numbers, tally
+from medmodels.results import Call, Facts, Summary, Test, cluster_warnings
+from medmodels.survival.follow_up import as_surv, read_follow_up, read_ids
+from medmodels.survival.rank_tests import Comparison, Scores
+from medmodels.survival.timeline import Timeline
+from medmodels.survival.units import Units, describe_robust, row_weights, why_robust
+
+_GRAMMAR = Grammar(
+    "survdiff", frozenset(["strata", "cluster"]), roles=("id",), status="either", groups_only=True
+)
+_MAX_CELLS = 50_000_000  # of times by groups
+
+
+@checked_options
+def survdiff(
+    formula: str,
+    data: Any,
+    *,
+    rho: float = 0,
+    trend: Any = False,
+    censored: Any = None,
+    id: Any = None,
+    robust: bool | None = None,
+    subset: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    env: Mapping[str, Any] | None = None,
+) -> SurvivalTest:
+    """Compare groups by the log-rank test or, with competing causes, by Gray's.
+
+    Parameters
+    ----------
+    formula : str
+        ``Surv(time, status) ~ group``, and any ``strata()`` within which to compare. The log-rank
+        test also takes ``Surv(start, stop, status)``.
+    rho : float
+        Weight each time by the pooled survival to this power (Harrington and Fleming, 1982). 1 gives
+        Peto's test, which stresses early differences.
+    trend : bool or array_like
+        Test a trend across the groups, on one degree of freedom. True scores numbers by their
+        values, and a categorical's levels by their order. Or give a score for each group.
+    censored
+        As in `survfit`. With several causes, each has Gray's (1988) test of its incidence.
+    id, robust, weights
+        As in `coxph`. They give the log-rank test a robust variance.
+    data, subset, freq_weights, missing, env
+        As in `lm`.
+
+    Returns
+    -------
+    SurvivalTest
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> test = mm.survdiff("Surv(time, status) ~ sex", mm.datasets.load("lung"))
+    >>> round(test.statistic, 3), round(test.pvalue, 4)
+    (10.327, 0.0013)
+    """
+    call = Call.of(survdiff, locals())
+    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    if not (groups := frame.groups):
+        raise FormulaError("survdiff needs the groups to compare, as in Surv(time, status) ~ arm.")
+    if len(groups) < 2:
+        raise DataError(f"{groups.name} has only one level in the rows used.")
+    if (power := as_numbers("rho", rho)).ndim or not abs(power) <= 10:
+        raise DataError("rho must be one number from -10 to 10.")
+    ids, span = read_ids(frame), as_surv(frame.response, frame.response_name)
+    follow_up, subjects = read_follow_up(frame, ids), frame.subject or ids
+    cause = why_robust(frame, robust, ids.factor.codes[follow_up.died] if ids else None)
+    if len((line := Timeline.of(follow_up)).times) * len(groups) > _MAX_CELLS:
+        raise DataError(f"{groups.name} has {len(groups):,} levels, too many. Group it with cut().")
+    comparison = Comparison(
+        line, row_weights(frame), groups.factor.codes, len(groups), float(power)
+    )
+
+    setup = {"Call": call.text(frame.formula.text), "Rows": str(frame.rows)}
+    setup["Events"] = f"where {span.event}"
+    if frame.strata:
+        setup["Strata"] = f"{len(frame.strata)} of {frame.strata.name}"
+    if len(span.causes) > 1:
+        if cause or span.start is not None:
+            raise DataError(f"Gray's test cannot take {cause or 'start-stop rows'}. Use finegray.")
+        present = np.flatnonzero(np.bincount(span.status.astype(np.intp))[1:]).tolist()
+        scores = {span.causes[j]: comparison.gray(span.status, j + 1) for j in present}
+        title = "Gray's test"
+    else:
+        units = Units.of(frame, subjects) if cause else None
+        scores = {"": comparison.log_rank(follow_up.died, units)}
+        title = "Log-rank test" if not power else f"G-rho test, rho = {power:g}"
+    if cause:
+        setup |= describe_robust(frame, subjects)
+        if subjects and cluster_warnings(frame, subjects, len(groups) - 1):
+            raise DataError(f"There are too few clusters of {subjects.name} for so many groups.")
+    contrast = _read_trend(frame, groups)
+    tests = {name: _test(own, contrast, groups) for name, own in scores.items()}
+    sizes = tally(groups.factor.codes, frame.counts)
+    return SurvivalTest(
+        title + " for trend" * (contrast is not None), setup, groups, sizes, scores, tests
+    )
+
+
+def _read_trend(frame: Frame, groups: Groups) -> Floats | None:
+    if (given := frame.options["trend"]) is False or given is None:
+        return None
+    if given is True:
+        if groups.factor.is_numbered:
+            given = groups.factor.levels
+        elif groups.is_ordered:
+            given = range(len(groups))
+        else:
+            raise DataError(
+                f"The levels of {groups.name} have no order. Give trend= a score for each of "
+                f"{', '.join(groups.factor.labels[:12])}."
+            )
+    scores = as_numbers("trend", given)
+    if scores.shape != (len(groups),) or not 0 < np.ptp(scores) < np.inf:
+        raise DataError(f"trend needs a score for each of the {len(groups)} groups, not all equal.")
+    return np.asarray(scores - scores.mean())
+
+
+def _test(scores: Scores, contrast: Floats | None, groups: Groups) -> Test:
+    gaps, cov = scores.observed - scores.expected, scores.cov
+    scales = np.sqrt(cov.diagonal().clip(0))
+    directions = np.eye(len(gaps))[scales > 1e-6 * scales.max()]
+    directions = directions / (directions @ scales)[:, None]
+    if contrast is not None:
+        directions = contrast[None] / max(np.abs(contrast) @ scales, 1e-300)
+    values, vectors = np.linalg.eigh(directions @ cov @ directions.T)
+    if not (kept := values > 1e-9).any() or scales.max() < 1e-7 * scores.expected.sum() ** 0.5:
+        raise DataError(
+            f"No event has rows of different levels of {groups.name} at risk and spared."
+        )
+    return Test(
+        float((((directions @ gaps) @ vectors[:, kept]) ** 2 / values[kept]).sum()), int(kept.sum())
+    )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SurvivalTest:
+    """What `survdiff` found. It prints as its `summary`.
+
+    Attributes
+    ----------
+    statistic, df, pvalue : float
+        Those of the chi-squared test. For Gray's, each is a Series by cause.
+    table : DataFrame
+        Each group's rows ``n``, and its ``observed`` and ``expected`` events, weighted as in the test.
+    cov : DataFrame
+        That of the observed less the expected. For Gray's test, both frames are by cause too.
+    """
+
+    _title: str
+    _setup: Facts
+    _groups: Groups
+    _sizes: Floats
+    _scores: dict[str, Scores]
+    _tests: dict[str, Test]
+
+    @property
+    def statistic(self) -> Any:
+        return self._of_tests("statistic")
+
+    @property
+    def df(self) -> Any:
+        return self._of_tests("df")
+
+    @property
+    def pvalue(self) -> Any:
+        return self._of_tests("pvalue")
+
+    @property
+    def table(self) -> pd.DataFrame:
+        names = ["n", "observed", "expected"]
+        parts = (np.column_stack([self._sizes, *own[:2]]) for own in self._scores.values())
+        return self._joined([pd.DataFrame(part, self._groups.index, names) for part in parts])
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        index = self._groups.index
+        return self._joined(
+            [pd.DataFrame(s.cov, index, index, copy=True) for s in self._scores.values()]
+        )
+
+    def summary(self) -> Summary:
+        """The observed and expected events, and the test.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> print(mm.survdiff("Surv(time, status) ~ sex", mm.datasets.load("lung")).summary())
+        Log-rank test
+        ...
+        Test: chi2 = 10.33 on 1 df, p = 0.0013
+        """
+        table, groups = [["", "n", "Observed", "Expected"]], self._groups
+        for cause, own in self._scores.items():
+            lines = zip(groups.factor.labels, self._sizes, own.observed, own.expected, strict=True)
+            for label, n, observed, expected in lines:
+                name = f"Cause {cause}, " * bool(cause) + f"{groups.name} = {label}"
+                table.append([name, f"{n:.0f}", f"{round(observed, 2):.10g}", f"{expected:.2f}"])
+        tests = {f"Cause {k}" if k else "Test": str(test) for k, test in self._tests.items()}
+        return Summary(self._title, self._setup, table, tests, [])
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    def _of_tests(self, name: str) -> Any:
+        values = {cause: getattr(test, name) for cause, test in self._tests.items()}
+        return values[""] if "" in values else pd.Series(values).rename_axis("cause")
+
+    def _joined(self, parts: list[pd.DataFrame]) -> pd.DataFrame:
+        if "" in self._scores:
+            return parts[0]
+        return pd.concat(parts, keys=list(self._scores), names=["cause"])
