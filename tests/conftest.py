@@ -65,6 +65,7 @@ MODELS = {
     "glm": Model(mm.glm, "ill ~ {}", {"family": "binomial"}),
     "gee": Model(mm.gee, "ill ~ {} | id", {"family": "binomial", "corstr": "ar1", "time": "visit"}),
     "coxph": Model(mm.coxph, "Surv(time, status) ~ {}"),
+    "survreg": Model(mm.survreg, "Surv(time, status) ~ {}"),
     "lmer": Model(mm.lmer, "y ~ {} | id"),
     "glmer": Model(mm.glmer, "ill ~ {} | id", rtol=1e-5),  # its Hessian is a difference quotient
     # The safeguards have tests of their own: they would take copies of the study for evidence.

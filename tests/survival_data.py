@@ -13,5 +13,7 @@ def load(name):
         return mm.episodes(mm.datasets.load("bmt"), STATES, MOVES)
     if name == "entered":
         pbc = mm.datasets.load("pbc")
-        return pbc.assign(entry=pbc["id"] % 3 * (pbc["time"] // 5), months=np.ceil(pbc["time"] / 30))
+        return pbc.assign(
+            entry=pbc["id"] % 3 * (pbc["time"] // 5), months=np.ceil(pbc["time"] / 30)
+        )
     return mm.datasets.load(name)

@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import published
 import pytest
 from matplotlib import pyplot
 
@@ -19,12 +20,18 @@ def ratio(fit, term):
 QUOTED = {
     "demo": lambda v: v["cox"].converged and v["ar1"].converged,
     "lung_cancer_survival": lambda v: (
-        [ratio(v[name], "sex[T.female]") for name in ("crude", "adjusted")] == [0.59, 0.58]
+        [ratio(v[f], "sex[T.female]") for f in ("crude", "adjusted", "weibull")]
+        == [0.59, 0.58, 1.49]
+        and round(v["gain"]["difference"].item()) == 124
     ),
     "recurrent_infections": lambda v: (
         (v["first"].n_events, v["every"].n_events, ratio(v["every"], "treat[T.rIFN-g]"))
         == (44, 76, 0.33)
+        and v["drift"]["fit"].round(2).tolist() == [0.26, 0.4]
     ),
+    "marrow_transplant": published.gardiner,
+    "changing_rate_ratio": published.cai_and_schaubel,
+    "saturating_hazard": published.yuan,
     "epilepsy_seizures": lambda v: (
         [ratio(v[name], "trt") for name in ("fit", "without")] == [0.99, 0.8]
     ),

@@ -158,9 +158,8 @@ def test_d9_prediction(model, study):
     assert fit.predict(study.iloc[[7]]).item() == pytest.approx(fit.fittedvalues[7])
     with pytest.raises(mm.DataError, match="'Drug'.*known levels are 'drug', 'placebo', 'surgery'"):
         fit.predict(study.assign(arm="Drug"))
-    far = fit.predict(
-        study.iloc[[0, 0, 0]].assign(age=[90, 100, 110]), *["link"] * (model.fitter is not mm.coxph)
-    )
+    linear = "lp" if model.fitter in (mm.coxph, mm.survreg) else "link"
+    far = fit.predict(study.iloc[[0, 0, 0]].assign(age=[90, 100, 110]), linear)
     assert np.diff(far, 2) == pytest.approx(0, abs=1e-10)
     with pytest.warns(mm.ExtrapolationWarning, match=r"bs\(age, df=4\)"):
         assert np.isfinite(model("bs(age, df=4)", study).predict(study[:1].assign(age=85))).all()

@@ -6,7 +6,6 @@
 
 # %%
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 
 import medmodels as mm
@@ -14,6 +13,17 @@ import medmodels as mm
 lung = mm.datasets.load("lung")
 lung["sex"] = pd.Categorical(lung["sex"].map({1: "male", 2: "female"}), ["male", "female"])
 
+curves = mm.survfit("Surv(time, status) ~ sex", lung)
+print(curves)
+curves.plot(times=range(0, 901, 180)).set_xlabel("Days")
+print(mm.survdiff("Surv(time, status) ~ sex", lung))
+
+# %% [markdown]
+# The median is 426 days for women and 270 for men. Of the first two years, women live 124 days more.
+
+# %%
+gain = curves.rmst_difference(730)
+print(gain.round(3).T)
 crude = mm.coxph("Surv(time, status) ~ sex", lung)
 print(crude.summary())
 
@@ -39,9 +49,23 @@ print(flexible.tidy(exponentiate=True).head(1).round(3))
 
 # %%
 patients = pd.DataFrame({"sex": ["male", "female"], "age": 62, "ph.ecog": 1}, ["Man", "Woman"])
-print(adjusted.predict(patients, "survival", times=[182, 365, 730]).round(2))
+predicted = adjusted.survfit(patients)
+print(predicted.at([182, 365, 730]).iloc[:, :4].round(2))
+predicted.plot(times=range(0, 901, 180)).set_xlabel("Days")
 
-curves = adjusted.predict(patients, "survival", times=np.arange(0, 900))
-_, ax = plt.subplots(layout="constrained")
-curves.T.plot(ax=ax, drawstyle="steps-post", xlabel="Days", ylabel="Survival", ylim=(0, 1))
+# %% [markdown]
+# One hazard ratio fits all times only if the hazards are proportional. No term plainly departs from
+# that, though the effects of sex and of the score tend to fade.
+
+# %%
+check = adjusted.zph()
+print(check)
+check.plot()
+
+# %% [markdown]
+# A Weibull model says the same in terms of time: at any percentile, women live 1.49 times as long.
+
+# %%
+weibull = mm.survreg(adjusted.formula, lung)
+print(weibull.summary())
 plt.show()

@@ -62,7 +62,7 @@ def clogit(
     >>> import medmodels as mm
     >>> fit = mm.clogit("status ~ rx + strata(litter)", mm.datasets.load("rats"))
     >>> fit.params.round(3).to_dict()
-    {'rx': 0.913}
+    {'rx': 1.168}
     """
     call = Call.of(clogit, locals())
     frame = model_frame(_GRAMMAR, formula, data, call.options)

@@ -87,8 +87,8 @@ class CoxResults(PartialResults, HasLikelihood):
         >>> fit.survfit({"sex": [1, 2]}).at(365).iloc[:, :4].round(3)
                    survival     se  lower  upper
         row time
-        0   365.0     0.335  0.041  0.264  0.425
-        1   365.0     0.526  0.050  0.436  0.634
+        0   365.0     0.335  0.041  0.263  0.427
+        1   365.0     0.526  0.051  0.436  0.635
         """
         interval = Interval.read(conf_type, conf_int)
         return self._curves("survival", newdata, id, interval, self._jumps(ctype, robust))

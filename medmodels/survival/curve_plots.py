@@ -58,11 +58,13 @@ def lines_plot(
             ax.fill_between(line.times, low, high, step="post", color=colour, alpha=0.15, lw=0)
         if line.censored.sum() <= _MAX_MARKS:
             ax.plot(line.times[line.censored], line.values[line.censored], "|", color=colour, ms=5)
-    top = 1.02 if curves.quantity == "survival" else None
+    is_falling, last = curves.quantity == "survival", np.inf if ticks is None else ticks.max()
+    heights = ((line.limits or [line.values])[-1][line.times <= last] for line in lines)
+    top = 1.02 if is_falling else 1.05 * np.fmax.reduce(np.concatenate([[1e-3], *heights]))
     ax.set(ylabel=_LABELS[curves.quantity], ylim=(0, top))
     _set_time_axis(ax, curves.origins.min(), curves.ends.max(), ticks)
     if any(names):
-        _add_legend(ax, handles, names)
+        _add_legend(ax, handles, names, loc="best" if is_falling else "upper left")
     if at_risk and curves.census:
         _add_numbers(ax, curves.census, labels)
     return ax

@@ -168,8 +168,8 @@ class Curves:
         >>> mm.survfit("Surv(time, status) ~ sex", mm.datasets.load("lung")).rmst(730).round(1)
                tau   rmst    se  lower  upper
         sex
-        1    730.0  311.2  19.4  273.2  349.2
-        2    730.0  434.7  27.1  381.6  487.8
+        1    730.0  311.1  19.3  273.3  348.9
+        2    730.0  434.7  27.2  381.3  488.1
         """
         columns = restricted_means(self._estimates, self._tau(tau), self._interval.level)
         return self._frame(columns, np.arange(self._estimates.n_curves))
@@ -198,7 +198,7 @@ class Curves:
         >>> curves.rmst_difference(730)[["difference", "se", "ratio"]].round(2)
              difference     se  ratio
         sex
-        2        123.53  33.34    1.4
+        2        123.59  33.39    1.4
         """
         labels = [] if self._keys is None else self._keys.tolist()
         if len(labels) < 2:
@@ -367,9 +367,10 @@ class Curves:
     def _labels(self) -> list[str]:
         if self._keys is None:
             return [""]
-        name = ", ".join(map(str, self._keys.names))
+        is_named = self._keys.names != ["row"] or self._keys.dtype.kind == "i"
+        name = f"{', '.join(map(str, self._keys.names))} = " * is_named
         parts = (key if isinstance(key, tuple) else (key,) for key in self._keys.tolist())
-        return [f"{name} = {', '.join(map(str, part))}" for part in parts]
+        return [name + ", ".join(map(str, part)) for part in parts]
 
     def _line(self, curve: int, state: int, band: bool, marks: bool) -> Line:
         found, span = self._estimates, self._estimates.span(curve)

@@ -31,6 +31,7 @@ class Census:
     n_states: int = 1
     sources: Indices | None = None
     targets: Indices | None = None
+    goes_on: Mask | None = None  # in the subject's next row, so that it is not censored
 
     @cached_property
     def at_risk(self) -> Floats:
@@ -47,10 +48,8 @@ class Census:
 
     def columns(self) -> dict[str, Floats]:
         """At the curves' own times."""
-        bounds, censored = (
-            self.timeline.bounds,
-            self._ending(1.0 * (self.events == 0), self.sources),
-        )
+        is_censored = (self.events == 0) & (True if self.goes_on is None else ~self.goes_on)
+        bounds, censored = self.timeline.bounds, self._ending(1.0 * is_censored, self.sources)
         places = spans(bounds[self.strata], bounds[self.strata + 1])[1]
         counts = {"n_risk": self.at_risk, "n_event": self.arrivals, "n_censor": censored}
         return {name: values[places] for name, values in counts.items()}

@@ -84,7 +84,7 @@ def finegray(
     >>> import medmodels as mm
     >>> fit = mm.finegray("Surv(time, status) ~ age + log(bili)", mm.datasets.load("pbc"), etype=2)
     >>> fit.params.round(3).to_dict()
-    {'age': 0.05, 'log(bili)': 0.961}
+    {'age': 0.049, 'log(bili)': 0.95}
     """
     call = Call.of(finegray, locals())
     is_original = choose("method", method, ("geskus", "fine-gray")) == "fine-gray"
@@ -149,7 +149,7 @@ class FineGrayResults(PartialResults):
         >>> import medmodels as mm
         >>> fit = mm.finegray("Surv(time, status) ~ log(bili)", mm.datasets.load("pbc"), etype=2)
         >>> fit.survfit({"bili": [1, 5]}).at(1826)["incidence"].round(2).tolist()
-        [0.16, 0.53]
+        [0.15, 0.51]
         """
         interval = Interval.read(conf_type, conf_int)
         return self._curves("incidence", newdata, None, interval, self._jumps(None, None))

@@ -36,9 +36,7 @@ def as_surv(response: object, name: str) -> Surv:
 def read_ids(frame: Frame) -> Groups | None:
     if "id" not in frame.roles:
         return None
-    return Groups(
-        frame.option_name("id"), as_labels(frame.roles["id"], "id=").without_empty()
-    )
+    return Groups(frame.option_name("id"), as_labels(frame.roles["id"], "id=").without_empty())
 
 
 def read_follow_up(frame: Frame, ids: Groups | None, needs_events: bool = True) -> FollowUp:

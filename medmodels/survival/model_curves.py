@@ -56,7 +56,9 @@ class ModelCurves(Estimates):
         self.cumhaz = self._hold(accumulate(self.sizes.copy(), self.jump_bounds))
         self.values = self.cumhaz
         if quantity != "mean":
-            self.values = np.exp(-self.cumhaz) if quantity == "survival" else -np.expm1(-self.cumhaz)
+            self.values = (
+                np.exp(-self.cumhaz) if quantity == "survival" else -np.expm1(-self.cumhaz)
+            )
 
     @property
     def ends(self) -> Floats:

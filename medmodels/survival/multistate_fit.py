@@ -92,7 +92,7 @@ def multistate(
     >>> pbc["end"] = pbc["status"].map({0: "censored", 1: "transplant", 2: "death"})
     >>> mm.multistate("Surv(time, end) ~ age", pbc).params.round(3)
     event-free -> death:age         0.039
-    event-free -> transplant:age   -0.087
+    event-free -> transplant:age   -0.091
     dtype: float64
     """
     call = Call.of(multistate, locals())

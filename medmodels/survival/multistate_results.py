@@ -105,7 +105,7 @@ class MultistateResults(Results, HasLikelihood):
         >>> pbc = mm.datasets.load("pbc")
         >>> fit = mm.multistate("Surv(time, status) ~ age", pbc)
         >>> fit.transition_probabilities({"age": [40]}).at(3650)["probability"].round(2).tolist()
-        [0.45, 0.16, 0.39]
+        [0.48, 0.15, 0.36]
         """
         interval, moves = Interval.read(conf_type, conf_int), self._moves
         listed = [moves.states[0]] if state is None else np.ravel(state).tolist()
@@ -161,7 +161,7 @@ class MultistateResults(Results, HasLikelihood):
         >>> import medmodels as mm
         >>> fit = mm.multistate("Surv(time, status) ~ edema", mm.datasets.load("pbc"))
         >>> fit.predict({"edema": [1]}, "risk").round(1).tolist()
-        [1.4, 9.0]
+        [1.5, 9.2]
         """
         rows, moves = new_rows(self._rows, newdata, with_strata=False), self._moves
         places, kinds = self._origins

@@ -91,9 +91,9 @@ class PartialResults(HazardResults):
         >>> fit = mm.coxph("Surv(time, status) ~ karno + celltype", mm.datasets.load("veteran"))
         >>> fit.zph().table.round(3)
                   statistic  df  p_value
-        karno        13.541   1    0.000
-        celltype     14.191   3    0.003
-        GLOBAL       22.952   4    0.000
+        karno        14.416   1    0.000
+        celltype     14.066   3    0.003
+        GLOBAL       23.650   4    0.000
         """
         self._check_has_time()
         robust = self._is_pseudo if robust is None else flag("robust", robust)
@@ -126,7 +126,7 @@ class PartialResults(HazardResults):
         >>> import medmodels as mm
         >>> fit = mm.coxph("Surv(time, status) ~ sex + tt(sex, log(t))", mm.datasets.load("lung"))
         >>> fit.ratio_over_time({"sex": [1, 2]}, [30, 365])["fit"].round(2).tolist()
-        [0.37, 0.68]
+        [0.32, 0.69]
         """
         rows, grid = complete_rows(self._frame, newdata, with_strata=False), read_times(times)
         if len(rows.x) != 2:

@@ -158,7 +158,9 @@ def _time_scale(frame: Frame, follow_up: FollowUp, times: Floats, transform: Any
         return np.asarray((counts.cumsum() - (counts - 1) / 2)[follow_up.times.searchsorted(times)])
     elif transform == "km":
         line = Timeline.of(replace(follow_up, strata=None, n_strata=1))
-        deaths = line.ending(np.where(follow_up.died, 1.0 if frame.counts is None else frame.counts, 0))
+        deaths = line.ending(
+            np.where(follow_up.died, 1.0 if frame.counts is None else frame.counts, 0)
+        )
         survival = product_before((deaths / line.at_risk(frame.counts))[:, 0], line.bounds)
         return np.asarray(1 - survival[line.times.searchsorted(times)])
     else:

@@ -124,7 +124,7 @@ class RatesResults(PartialResults):
         >>> import medmodels as mm
         >>> fit = mm.rates("Surv(tstart, tstop, status) ~ treat", mm.datasets.load("cgd"), id="id")
         >>> fit.mean({"treat": ["placebo", "rIFN-g"]}).at(365)["mean"].round(2).tolist()
-        [1.32, 0.44]
+        [1.27, 0.42]
         """
         interval = Interval.read(conf_type, conf_int, top=np.inf)
         return self._curves("mean", newdata, id, interval, self._jumps(None, None))

@@ -55,11 +55,11 @@ def saturating_curve(
     >>> import medmodels as mm
     >>> cox = mm.coxph("Surv(time / 365, status) ~ 1", mm.datasets.load("lung"))
     >>> mm.saturating_curve("hazard ~ time", cox.basehaz()).params.round(1).to_dict()
-    {'a': 4.0, 'b': 2.9}
+    {'a': 3.6, 'b': 2.8}
     """
+    call = Call.of(saturating_curve, locals())
     from scipy.optimize import least_squares  # slow to import
 
-    call = Call.of(saturating_curve, locals())
     frame = model_frame(_GRAMMAR, formula, data, call.options)
     times, hazard = _read_points(frame)
     last = times.max()

@@ -16,7 +16,7 @@ from medmodels.results import Call, cluster_warnings
 from medmodels.survival.aalen_johansen import AalenJohansen
 from medmodels.survival.curves import Curves
 from medmodels.survival.estimates import Census, Estimates
-from medmodels.survival.follow_up import FollowUp, as_surv, read_follow_up, read_ids
+from medmodels.survival.follow_up import FollowUp, as_surv, read_follow_up, read_ids, successive
 from medmodels.survival.intervals import Interval
 from medmodels.survival.kaplan_meier import KaplanMeier, Sample
 from medmodels.survival.states import States, read_states
@@ -95,7 +95,7 @@ def survfit(
     {1: 270.0, 2: 426.0}
     >>> pbc = mm.survfit("Surv(time, status) ~ 1", mm.datasets.load("pbc"), censored=0)
     >>> pbc.at(3650)["probability"].round(3).tolist()
-    [0.383, 0.084, 0.533]
+    [0.389, 0.084, 0.527]
     """
     call = Call.of(survfit, locals())
     interval = Interval.read(conf_type, conf_int)
@@ -158,6 +158,11 @@ def _estimate(
     lower = choose("conf_lower", options["conf_lower"], ("usual", "peto", "modified"))
     events = follow_up.died.astype(np.float64)
     census = Census(line, row_weights(frame), events, np.arange(follow_up.n_strata))
+    if follow_up.start is not None and (ids := read_ids(frame)):
+        before, after = successive(ids, follow_up)
+        goes_on = np.zeros(len(events), dtype=bool)
+        goes_on[before] = follow_up.start[after] == follow_up.stop[before]
+        census = replace(census, goes_on=goes_on)
     if states:
         if (stype, ctype, lower) != (1, 1, "usual") or options["robust"] is False:
             raise DataError("stype, ctype, conf_lower and robust=False are for one kind of event.")

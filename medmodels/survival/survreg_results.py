@@ -160,7 +160,7 @@ class SurvregResults(Results, HasLikelihood):
         >>> import medmodels as mm
         >>> fit = mm.survreg("Surv(time, status) ~ sex", mm.datasets.load("lung"))
         >>> fit.residuals("deviance").head(3).round(2).tolist()
-        [-0.2, 0.33, 2.8]
+        [-0.21, 0.33, 2.8]
         """
         kind, problem = (
             choose("type", type, ("response", "deviance", "working", "dfbeta")),

@@ -170,7 +170,12 @@ def build_timed(
         )
     every = np.arange(len(columns))
     table = TimeTable(
-        sets.times, clock, values.T[examples], every, lingering[examples].astype(np.float64), offsets
+        sets.times,
+        clock,
+        values.T[examples],
+        every,
+        lingering[examples].astype(np.float64),
+        offsets,
     )
     cohort = TimedCohort(**vars(plain), levels=levels, table=table)
     if not clock:

@@ -176,9 +176,14 @@ class Backward(_Probabilities):
 
     def _spread(self, own: Intensities, column: Floats) -> Floats:
         steps, flows = len(own.times) - own.places, own.flows.backwards()
-        met = steps - 1 + self.lag
-        gains = (column[met, own.targets] - column[met, own.sources]) * own.rates
-        shocks = steps, own.ks, own.gaps, self.units[own.sources] * gains[:, None]
+        gains = (column[steps - 1, own.targets] - column[steps - 1, own.sources]) * own.rates
+        loads = self.units[own.sources]
+        if self.lag:
+            matrices = np.zeros((len(own.times), *self.units.shape))
+            moved = (self.units[own.targets] - loads) * own.sizes[:, None]
+            np.add.at(matrices, (own.places, own.sources), moved)
+            loads = loads + matrices[own.places, :, own.sources]
+        shocks = steps, own.ks, own.gaps, loads * gains[:, None]
         flows = flows._replace(bounds=np.append(0, flows.bounds[:-1]))
         reverse: Any = (np.ascontiguousarray(part[::-1]) for part in shocks)
         return self.jumps.errors(flows, own.times[::-1], *reverse).variances()
