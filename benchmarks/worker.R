@@ -5,20 +5,7 @@
 
 peers <- c("survival", "geepack", "MASS", "lme4", "lmerTest", "survey")
 
-read_frame <- function(job, folder) {
-  connection <- file(file.path(folder, "frame.bin"), "rb")
-  on.exit(close(connection))
-  frame <- list()
-  for (column in job$columns) {
-    values <- readBin(connection, "double", job$rows)
-    frame[[column$name]] <- switch(column$type,
-      float64 = replace(values, is.nan(values), NA),
-      text = c(NA, unlist(column$levels))[values + 2],
-      as.integer(values)
-    )
-  }
-  as.data.frame(frame)
-}
+source("benchmarks/timing.R")
 
 fit_gee <- function(model, formula, frame) {
   # geepack takes each run of equal numeric ids as a cluster, so text ids are numbered and sorted.
@@ -83,21 +70,15 @@ measure <- function(folder) {
   job <- read_json(file.path(folder, "job.json"))
   frame <- read_frame(job, folder)
   call <- timed_call(job, frame)
-  seconds <- c()
-  repeat {
-    start <- Sys.time()
-    result <- call()
-    seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))
-    if (sum(seconds) >= job$budgets[[min(length(seconds), length(job$budgets))]]) break
-    rm(result)
-  }
+  timed <- repeat_call(call, job$budgets)
+  result <- timed$result
   outputs <- list(
     predictions = head(result$predictions, job$sample_size),
     residuals = head(result$residuals, job$sample_size),
     hazard = tail(result$hazard, 1)
   )
   list(
-    seconds = seconds,
+    seconds = timed$seconds,
     coef = if (length(job$model$groups)) fixef(result$fit) else coef(result$fit),
     se = sqrt(diag(as.matrix(vcov(result$fit)))),
     outputs = Filter(length, outputs)

@@ -29,13 +29,13 @@ def measure(package: str, folder: Path) -> Measurement:
     adapter = import_module(f"benchmarks.programs.{package}").Adapter(model)
     import_seconds = perf_counter() - start
     call = adapter.timed_call(task, frame)
-    seconds, (fit, output) = _repeat(call)
+    seconds, (fit, output) = repeat(call)
     coef, se = (np.asarray(values).tolist() for values in adapter.estimates(fit))
-    peak_bytes = _peak_bytes(call) if package == "medmodels" else None
+    peak_bytes = peak_bytes_of(call) if package == "medmodels" else None
     return Measurement(seconds, coef, se, _sample(task, output), import_seconds, peak_bytes)
 
 
-def _repeat(call: Callable[[], Any]) -> tuple[list[float], Any]:
+def repeat(call: Callable[[], Any]) -> tuple[list[float], Any]:
     seconds: list[float] = []
     while True:
         start = perf_counter()
@@ -46,7 +46,7 @@ def _repeat(call: Callable[[], Any]) -> tuple[list[float], Any]:
         del result  # Free it now, so that the next run is not charged for that.
 
 
-def _peak_bytes(call: Callable[[], Any]) -> int:
+def peak_bytes_of(call: Callable[[], Any]) -> int:
     tracemalloc.start()
     try:
         call()

@@ -62,7 +62,9 @@ def cai_and_schaubel(variables):
 def yuan(variables):
     fit = variables["published"]
     assert_near(fit.params / [0.00218463, 0.0172742], 1, 1e-5)
-    assert_near(fit.conf_int() / [[0.0015238, 0.0028455], [-0.015744, 0.050293]], 1, 1e-4)
+    assert_near(
+        fit.conf_int().to_numpy() / [[0.0015238, 0.0028455], [-0.015744, 0.050293]], 1, 1e-4
+    )
     assert fit.glance().iloc[0, 1:5].astype(float).round(4).tolist() == [
         0.0129,
         0.0342,

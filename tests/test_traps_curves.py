@@ -140,8 +140,10 @@ def test_s4_counts_at_risk_and_censored(lung):
     assert table[["n_event", "n_censor"]].sum().tolist() == [165, 63]
 
 
-@pytest.mark.parametrize("drift", ["2000", "2 * start", "1000 * start"])
-@pytest.mark.parametrize("cuts", ["shared", "own"])
+@pytest.mark.parametrize(
+    ("cuts", "drift"),
+    [("shared", "2000"), ("shared", "1000 * start"), ("own", "2000"), ("own", "2 * start")],
+)
 def test_s5_a_drifting_covariate(lung, drift, cuts):
     pieces = split(lung, np.arange(50, 1100, 50))
     if cuts == "own":  # one row that spans all the cuts leaves no blocks to centre

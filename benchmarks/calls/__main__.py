@@ -1,0 +1,92 @@
+"""Time each survival call beside its peers, and print a Markdown table.
+
+The exit status is 1 if medmodels fails, or a peer's number differs from ours by over 1e-4 of it.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.calls.catalogue import CALLS
+from benchmarks.job import Model, write_job
+from benchmarks.runner import OURS, ROOT
+from benchmarks.workloads import SEED
+
+MEMORY = 8 << 30  # for each worker, since some peers store every row at every event time
+
+
+def measure(command, timeout):
+    """What a worker printed: nothing if it lacks the call, and None if it ran out of time or room."""
+    try:
+        printed = subprocess.run(
+            command,
+            cwd=ROOT,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            check=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY)),
+        ).stdout
+    except subprocess.SubprocessError as error:
+        print(*command[-3:-1], str(error.stderr or "timed out").strip()[-200:], file=sys.stderr)
+        return None
+    return [float(word) for word in printed.split()]
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
+def row(call, rows, found):
+    (seconds, _, peak), cells = found[OURS], [call.title, f"{rows:,}"]
+    peers = {name: values[0] for name, values in found.items() if values and name != OURS}
+    cells += [duration(seconds), f"{peak / 1e6:.0f} MB" if rows > 300 else ""]
+    if not peers:
+        return [*cells, "none finished" if None in found.values() else "none", ""]
+    fastest = min(peers, key=peers.get)
+    ratio = peers[fastest] / seconds
+    verdict = f"{ratio:.1f}x" + f", **under {call.goal:g}x**" * (ratio < call.goal)
+    return [*cells, f"{duration(peers[fastest])}, {fastest}", verdict]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.calls", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(CALLS)}")
+    parser.add_argument("--peer-python", default=sys.executable)
+    parser.add_argument("--rscript", default="Rscript")
+    parser.add_argument("--timeout", type=float, default=45)
+    options, worker, status = parser.parse_args(), ["-m", "benchmarks.calls.worker"], 0
+    commands = {
+        OURS: [sys.executable, *worker, OURS],
+        "R": [options.rscript, "benchmarks/calls/worker.R"],
+        "PyPI survival": [options.peer_python, *worker, "survival"],
+        "lifelines": [options.peer_python, *worker, "lifelines"],
+    }
+    print("| Call | Rows | medmodels | Peak | Fastest peer | Ratio |\n" + "| --- " * 6 + "|")
+    for name in options.names or CALLS:
+        for rows in (call := CALLS[name]).sizes:
+            with TemporaryDirectory() as folder:
+                frame = call.data(np.random.default_rng(SEED), rows)
+                write_job(Path(folder), Model("coxph", ()), "summary", frame)
+                found = {
+                    k: measure([*v, name, folder], options.timeout) for k, v in commands.items()
+                }
+            if not found[OURS]:
+                return 1
+            print("|", " | ".join(row(call, rows, found)), "|", flush=True)
+            for peer, values in found.items():
+                if values and not np.isclose(values[1], found[OURS][1], 1e-4, 0):
+                    print(
+                        f"{name}: {peer} gives {values[1]}, not {found[OURS][1]}", file=sys.stderr
+                    )
+                    status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
