@@ -62,8 +62,18 @@ INTERVALS = (
 TWO = {"age": [-5, 5], "surgery": [0, 1]}
 ARMS = {"treat": ["placebo", "rIFN-g"], "age": [10, 10]}
 JACKKNIVES = {
-    "km difference": (HEART, lambda d: contrasts(mm.survfit("Surv(start, stop, event) ~ transplant | id", d, weights="w"))),
-    "fleming": (HEART, lambda d: estimates(mm.survfit("Surv(start, stop, event) ~ 1 | id", d, weights="w", stype=2, ctype=2))),
+    "km difference": (
+        HEART,
+        lambda d: contrasts(
+            mm.survfit("Surv(start, stop, event) ~ transplant | id", d, weights="w")
+        ),
+    ),
+    "fleming": (
+        HEART,
+        lambda d: estimates(
+            mm.survfit("Surv(start, stop, event) ~ 1 | id", d, weights="w", stype=2, ctype=2)
+        ),
+    ),
     "time in state": (MARROW, lambda d: areas(states(d))),
     "states' difference": (MARROW, lambda d: contrasts(states(d, "z10"))),
     "cox": (HEART, lambda d: estimates(heart("age + strata(surgery)", d).survfit(TWO))),
@@ -75,10 +85,20 @@ JACKKNIVES = {
     "mean": (CGD, lambda d: estimates(recurrent("treat + tt(treat, t) + age", d).mean(ARMS))),
     "forward": (MARROW, lambda d: estimates(marrow(d).transition_probabilities(PROFILE, start=9))),
     "shared": (MARROW, lambda d: areas(marrow(d, **SHARED).transition_probabilities(PROFILE))),
-    "horizon": (MARROW, lambda d: estimates(marrow(d, **SHARED).transition_probabilities(PROFILE, horizon=300, ctype=2))),
-    "crr": (PBC, lambda d: coefficients(mm.finegray("Surv(time, status) ~ age", d, etype=2, weights="w", method="fine-gray"))),
+    "horizon": (
+        MARROW,
+        lambda d: estimates(
+            marrow(d, **SHARED).transition_probabilities(PROFILE, horizon=300, ctype=2)
+        ),
+    ),
+    "crr": (
+        PBC,
+        lambda d: coefficients(
+            mm.finegray("Surv(time, status) ~ age", d, etype=2, weights="w", method="fine-gray")
+        ),
+    ),
     "intervals": (PBC, lambda d: coefficients(mm.survreg(f"{INTERVALS} ~ age", d, weights="w"))),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", JACKKNIVES)

@@ -34,16 +34,28 @@ def multistate(span, data, **options):
 
 ROUTINES = {
     "km": lambda s, d, u, **o: of_curves(mm.survfit(f"Surv({s}, died) ~ sex", d, **o), u),
-    "aj": lambda s, d, u, **o: of_curves(mm.survfit(f"Surv({s}, cause) ~ sex", d, censored=0, **o), u),
-    "survdiff": lambda s, d, u, **o: [mm.survdiff(f"Surv({s}, died) ~ sex", d, rho=1, **o).statistic],
+    "aj": lambda s, d, u, **o: of_curves(
+        mm.survfit(f"Surv({s}, cause) ~ sex", d, censored=0, **o), u
+    ),
+    "survdiff": lambda s, d, u, **o: [
+        mm.survdiff(f"Surv({s}, died) ~ sex", d, rho=1, **o).statistic
+    ],
     "zph": lambda s, d, u, **o: coxph(s, d, **o).zph().table["statistic"],
     "curves": lambda s, d, u, **o: of_curves(coxph(s, d, **o).survfit(ROWS), u),
-    "tt": lambda s, d, u, **o: of_fit(mm.coxph(f"Surv({s}, died) ~ age + tt(sex, t / {u})", d, **o)),
+    "tt": lambda s, d, u, **o: of_fit(
+        mm.coxph(f"Surv({s}, died) ~ age + tt(sex, t / {u})", d, **o)
+    ),
     "survreg": lambda s, d, u, **o: of_fit(mm.survreg(f"Surv({s}, died) ~ age + sex", d, **o)),
-    "rates": lambda s, d, u, **o: of_curves(mm.rates(f"Surv({s}, died) ~ age + sex", d, **o).mean(ROWS), u),
-    "finegray": lambda s, d, u, **o: of_curves(mm.finegray(f"Surv({s}, cause) ~ age + sex", d, **o).survfit(ROWS), u),
-    "multistate": lambda s, d, u, **o: of_curves(multistate(s, d, **o).transition_probabilities(ROWS), u),
-}  # fmt: skip
+    "rates": lambda s, d, u, **o: of_curves(
+        mm.rates(f"Surv({s}, died) ~ age + sex", d, **o).mean(ROWS), u
+    ),
+    "finegray": lambda s, d, u, **o: of_curves(
+        mm.finegray(f"Surv({s}, cause) ~ age + sex", d, **o).survfit(ROWS), u
+    ),
+    "multistate": lambda s, d, u, **o: of_curves(
+        multistate(s, d, **o).transition_probabilities(ROWS), u
+    ),
+}
 FITTERS = {
     "survreg": mm.survreg,
     "rates": mm.rates,
@@ -234,7 +246,10 @@ def test_d8_a_function_of_time_that_adds_nothing(lung, term):
     [
         (lambda d: mm.coxph("Surv(time, died) ~ tt(age)", d), "give tt="),
         (lambda d: mm.coxph("Surv(time, died) ~ tt(age, time)", d), "called t, not time"),
-        (lambda d: mm.coxph("Surv(time, died) ~ tt(age)", d, tt=lambda x, t: x * (t - t.mean())), "by itself"),
+        (
+            lambda d: mm.coxph("Surv(time, died) ~ tt(age)", d, tt=lambda x, t: x * (t - t.mean())),
+            "by itself",
+        ),
         (lambda d: mm.coxph("Surv(time - 5, died) ~ tt(age, log(t))", d), "undefined at t = 0"),
         (lambda d: mm.coxph("Surv(time, died) ~ sex:tt(age, t)", d), "cannot interact"),
         (lambda d: mm.coxph("Surv(time, died, type='left') ~ age", d), "only survreg"),
@@ -242,7 +257,10 @@ def test_d8_a_function_of_time_that_adds_nothing(lung, term):
         (lambda d: mm.survfit("Surv(time, died) ~ sex", d).rmst(1000), "known only until 965"),
         (lambda d: mm.survfit("Surv(time, died) ~ sex", d, conf_int=95), "conf_int"),
         (lambda d: mm.survfit("Surv(start, time, cause) ~ 1", d, censored=0), "need id="),
-        (lambda d: mm.survdiff("Surv(time, died) ~ as.character(age > 60)", d, trend=True), "no order"),
+        (
+            lambda d: mm.survdiff("Surv(time, died) ~ as.character(age > 60)", d, trend=True),
+            "no order",
+        ),
         (lambda d: mm.survdiff("Surv(time, died) ~ sex + strata(sex)", d), "different levels"),
         (lambda d: mm.survreg("Surv(time, time - 1, type='interval2') ~ 1", d), "below the lower"),
         (lambda d: mm.survreg("Surv(time^4, died) ~ 1", d, dist="saturating"), "no rise"),
@@ -251,12 +269,20 @@ def test_d8_a_function_of_time_that_adds_nothing(lung, term):
         (lambda d: mm.rates("Surv(time, died) ~ sex", d, id="inst"), "several rows"),
         (lambda d: mm.clogit("died ~ sex", d), "matched sets"),
         (lambda d: mm.clogit("died ~ sex + strata(inst)", d).survfit(), "no time"),
-        (lambda d: mm.multistate("Surv(time, cause) ~ sex", d, only={"age": []}), "terms are 'sex'"),
+        (
+            lambda d: mm.multistate("Surv(time, cause) ~ sex", d, only={"age": []}),
+            "terms are 'sex'",
+        ),
         (lambda d: mm.tmerge(d, id="inst", tstop="time"), "repeated"),
         (lambda d: mm.tmerge(d, id="id", tstop="time", tdc={"age": "start"}), "two columns"),
-        (lambda d: mm.episodes(d, {"a": "Surv(time, died)", "b": "Surv(time, died)"}, {"s": ["a", "b"]}), "one time"),
+        (
+            lambda d: mm.episodes(
+                d, {"a": "Surv(time, died)", "b": "Surv(time, died)"}, {"s": ["a", "b"]}
+            ),
+            "one time",
+        ),
     ],
-)  # fmt: skip
+)
 def test_refusals(lung, call, message):
     with pytest.raises((mm.DataError, mm.FormulaError), match=message):
         call(lung)

@@ -56,5 +56,5 @@ table = pd.concat(cells, names=["frailty_var", "n", "parameter"])
 print(table.round(3))
 
 # %% [markdown]
-# The estimates are unbiased. The robust errors run a little small, so with 100 very unequal patients
-# a 95% interval covers about 91% of the time, and with 200 about 93%.
+# The estimates are unbiased. The robust errors run a little small, so with 100 very unequal
+# patients a 95% interval covers about 91% of the time, and with 200 about 93%.

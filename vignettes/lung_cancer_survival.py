@@ -19,7 +19,8 @@ curves.plot(times=range(0, 901, 180)).set_xlabel("Days")
 print(mm.survdiff("Surv(time, status) ~ sex", lung))
 
 # %% [markdown]
-# The median is 426 days for women and 270 for men. Of the first two years, women live 124 days more.
+# The median is 426 days for women and 270 for men. Of the first two years, women live 124 days
+# more.
 
 # %%
 gain = curves.rmst_difference(730)

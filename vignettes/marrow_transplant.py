@@ -2,8 +2,8 @@
 # # What does the recovery of platelets mean after a bone marrow transplant?
 #
 # 137 patients with acute leukaemia were followed until relapse or death, here "failure" (Klein and
-# Moeschberger, 1997). Most saw their platelets recover on the way. The tables are those of Gardiner,
-# Liu and Luo (2008).
+# Moeschberger, 1997). Most saw their platelets recover on the way. The tables are those of
+# Gardiner, Liu and Luo (2008).
 
 # %%
 import math
@@ -35,8 +35,8 @@ print(gray)
 print(mm.finegray("Surv(t2, end) ~ group + fab", bmt, etype="relapse").summary())
 
 # %% [markdown]
-# Recovery is not known on the day of the transplant, so it is a covariate that changes. In Tables 6.3
-# to 6.5 a patient counts as recovered on the day itself.
+# Recovery is not known on the day of the transplant, so it is a covariate that changes. In Tables
+# 6.3 to 6.5 a patient counts as recovered on the day itself.
 
 # %%
 daily = mm.tmerge(
@@ -60,8 +60,8 @@ def against_all(fit):
 tables = {3: against_all(simple), 4: full.tidy(), 5: against_all(full)}
 
 # %% [markdown]
-# The later tables follow each patient through three states. One patient's recovery on day 0 is moved
-# to day 1, since a stay needs some length.
+# The later tables follow each patient through three states. One patient's recovery on day 0 is
+# moved to day 1, since a stay needs some length.
 
 # %%
 stays = mm.episodes(

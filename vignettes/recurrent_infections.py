@@ -30,8 +30,8 @@ print(every.summary())
 print(f"Treating the rows as independent would give SE {every.cov_naive.iloc[0, 0] ** 0.5:.3f}")
 
 # %% [markdown]
-# Interferon cuts the rate of infection to a third. `rates` estimates the same ratio with no model of
-# how one infection leads to the next, and gives the number that a patient can expect.
+# Interferon cuts the rate of infection to a third. `rates` estimates the same ratio with no model
+# of how one infection leads to the next, and gives the number that a patient can expect.
 
 # %%
 fit = mm.rates("Surv(tstart, tstop, status) ~ treat", cgd, id="id")

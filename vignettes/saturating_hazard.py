@@ -1,9 +1,9 @@
 # %% [markdown]
 # # Does the hazard of death from lung cancer level off?
 #
-# Yuan, Hong and Shyr (2007) propose the baseline hazard (a / b) (1 - exp(-b t)), which rises from zero
-# to a plateau. They fit it by least squares to the cumulative hazard of a Cox model of 66 patients,
-# which they print.
+# Yuan, Hong and Shyr (2007) propose the baseline hazard (a / b) (1 - exp(-b t)), which rises from
+# zero to a plateau. They fit it by least squares to the cumulative hazard of a Cox model of 66
+# patients, which they print.
 
 # %%
 import matplotlib.pyplot as plt
@@ -13,8 +13,8 @@ import medmodels as mm
 
 printed = {
     "time": [1, 2, 3, 4, 5, 6, 8, 9, 11, 16, 17, 18, 33],
-    "hazard": [0.006, 0.01, 0.022, 0.029, 0.037, 0.054, 0.065, 0.089, 0.129, 0.163, 0.303, 0.377, 0.991],
-}  # fmt: skip
+    "hazard": np.array([6, 10, 22, 29, 37, 54, 65, 89, 129, 163, 303, 377, 991]) / 1000,
+}
 published = mm.saturating_curve("hazard ~ time", printed)
 print(published.summary())
 
@@ -27,8 +27,8 @@ ax.legend(frameon=False)
 
 # %% [markdown]
 # Those are their a = 0.002185 and b = 0.01727. But the points of a cumulative hazard are not
-# independent, so the limits mean little. And their Cox model includes the disease-free time, which is
-# often the survival time itself. Here is the full likelihood, with what is known at the outset.
+# independent, so the limits mean little. And their Cox model includes the disease-free time, which
+# is often the survival time itself. Here is the full likelihood, with what is known at the outset.
 
 # %%
 lung = mm.datasets.load("lung66")

@@ -21,7 +21,7 @@ MEMORY = 8 << 30  # for each worker, since some peers store every row at every e
 
 
 def measure(command, timeout):
-    """What a worker printed: nothing if it lacks the call, and None if it ran out of time or room."""
+    """What a worker printed: nothing if it lacks the call, and None if it did not finish."""
     try:
         printed = subprocess.run(
             command,
@@ -74,7 +74,8 @@ def main():
                 frame = call.data(np.random.default_rng(SEED), rows)
                 write_job(Path(folder), Model("coxph", ()), "summary", frame)
                 found = {
-                    k: measure([*v, name, folder], options.timeout) for k, v in commands.items()
+                    k: measure([*v, name.partition("/")[0], folder], options.timeout)
+                    for k, v in commands.items()
                 }
             if not found[OURS]:
                 return 1

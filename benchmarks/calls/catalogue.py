@@ -1,4 +1,4 @@
-"""The calls, and their data. Each program's module has a function of the same name for each."""
+"""The calls, and their data. For each, a program has what to time and a number to check from it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -69,7 +69,7 @@ class Call(NamedTuple):
 
 
 CALLS = {
-    "km_million": Call("Kaplan-Meier, 4 arms", sizes=(1_000_000,), goal=8),
+    "km/days": Call("Kaplan-Meier, 4 arms", sizes=(1_000_000,), goal=8),
     "km": Call("Kaplan-Meier, continuous times", continuous),
     "km_weighted": Call("Kaplan-Meier, sampling weights"),
     "km_at": Call("Kaplan-Meier with values at times, quartiles and restricted means"),
@@ -89,6 +89,7 @@ CALLS = {
     "quantiles": Call("Weibull quantiles with errors"),
     "rates": Call("Rates", recurrent),
     "finegray": Call("Fine-Gray"),
+    "crr": Call("Fine-Gray, with their own variance"),
     "multistate": Call("Multistate Cox, 6 transitions", recurrent),
     "transitions": Call("Transition probabilities", recurrent),
     "split": Call("Splitting at 10 times"),

@@ -1,25 +1,20 @@
 """lifelines, for the calls in which it gives the same estimate."""
 
-import lifelines as ll
+import lifelines
 
 
 def km(d):
-    def call():
-        groups = d.groupby("arm")[["time", "status"]]
-        fits = [ll.KaplanMeierFitter().fit(rows["time"], rows["status"]) for _, rows in groups]
-        str([fit.median_survival_time_ for fit in fits])
-        return fits[0].survival_function_.iloc[6, 0]
-
-    return call
-
-
-km_million = km
+    groups = d.groupby("arm")[["time", "status"]]
+    fits = [lifelines.KaplanMeierFitter().fit(rows["time"], rows["status"]) for _, rows in groups]
+    str([fit.median_survival_time_ for fit in fits])
+    return fits[0]
 
 
 def weibull(d):
-    def call():
-        fit = ll.WeibullAFTFitter().fit(d, "time", "status", formula="x1 + x2 + x3")
-        str(fit.summary)
-        return 1 / fit.summary["exp(coef)"].iloc[-1]
+    return lifelines.WeibullAFTFitter().fit(d, "time", "status", formula="x1 + x2 + x3").summary
 
-    return call
+
+CALLS = {
+    "km": (km, lambda f: f.survival_function_.iloc[6, 0]),
+    "weibull": (weibull, lambda f: 1 / f["exp(coef)"].iloc[-1]),
+}

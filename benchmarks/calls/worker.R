@@ -1,92 +1,70 @@
-# R's survival and cmprsk. Each function prepares, and returns the call to time.
+# R's survival and cmprsk. Each call returns its number to check.
 suppressMessages({library(survival); library(cmprsk); library(jsonlite)})
 source("benchmarks/timing.R")
 
 cox <- Surv(time, status) ~ x1 + x2 + x3
-moves <- Surv(start, stop, state) ~ x1 + treated
+km <- Surv(time, status) ~ arm
 shown <- function(x) {
   capture.output(print(x))
   x
 }
-printed <- function(fit) {
+summarised <- function(fit) {
   shown(summary(fit))
   fit
 }
-with_states <- function(d) transform(d, state = factor(state))
-timed <- function(d, formula) {
-  function() tail(coef(printed(coxph(formula, d, tt = function(x, t, ...) x * log(t)))), 1)
+timed <- function(formula, d) {
+  tail(coef(summarised(coxph(formula, d, tt = function(x, t, ...) x * log(t)))), 1)
+}
+moves <- function(d) {
+  coxph(Surv(start, stop, factor(state)) ~ x1 + treated, d, id = id, ties = "breslow",
+        robust = FALSE, model = TRUE)
 }
 
 calls <- list(
-  km = function(d) function() shown(survfit(Surv(time, status) ~ arm, d))$surv[6],
-  km_weighted = function(d) function() {
-    shown(survfit(Surv(time, status) ~ arm, d, weights = weight, robust = TRUE))$std.err[16]
-  },
-  km_at = function(d) function() {
-    curves <- survfit(Surv(time, status) ~ arm, d)
-    quantile(curves)
+  km = function(d) shown(survfit(km, d))$surv[6],
+  km_weighted = function(d) shown(survfit(Surv(time, status) ~ arm, d, weights = weight, robust = TRUE))$std.err[16],
+  km_at = function(d) {
+    quantile(curves <- survfit(km, d))
     summary(curves, c(365, 730), rmean = 1000)$surv[1]
   },
-  aj = function(d) function() shown(survfit(Surv(time, factor(cause)) ~ arm, d))$std.err[16, 1],
-  log_rank = function(d) function() shown(survdiff(Surv(time, status) ~ arm + strata(treated), d))$chisq,
-  gray = function(d) function() shown(cuminc(d$time, d$cause, d$arm)$Tests)[1, 1],
-  schoenfeld = function(d) {
-    fit <- coxph(cox, d, x = TRUE)
-    function() max(resid(fit, "schoenfeld"))
+  aj = function(d) shown(survfit(Surv(time, factor(cause)) ~ arm, d))$std.err[16, 1],
+  log_rank = function(d) shown(survdiff(Surv(time, status) ~ arm + strata(treated), d))$chisq,
+  gray = function(d) shown(cuminc(d$time, d$cause, d$arm)$Tests)[1, 1],
+  schoenfeld = function(d) max(resid(coxph(cox, d, x = TRUE), "schoenfeld")),
+  dfbeta = function(d) max(resid(coxph(cox, d, x = TRUE), "dfbeta")),
+  zph = function(d) cox.zph(coxph(cox, d, x = TRUE))$table[4, 1],
+  cox_curves = function(d) survfit(coxph(cox, d, model = TRUE), d[1:5, ])$lower[21, 1],
+  tt = function(d) timed(Surv(time, status) ~ x1 + x2 + x3 + treated + tt(treated), d),
+  tt_continuous = function(d) timed(Surv(time, status) ~ x1 + x2 + x3 + tt(x1), d),
+  clogit = function(d) summarised(clogit(case ~ x1 + x2 + x3 + strata(set), d))$loglik[2],
+  weibull = function(d) summarised(survreg(cox, d))$scale,
+  lognormal = function(d) {
+    summarised(survreg(Surv(low, high, type = "interval2") ~ x1 + x2 + x3, d, dist = "lognormal"))$scale
   },
-  dfbeta = function(d) {
-    fit <- coxph(cox, d, x = TRUE)
-    function() max(resid(fit, "dfbeta"))
+  quantiles = function(d) predict(survreg(cox, d), d, type = "quantile", p = 0.25, se.fit = TRUE)$se.fit[1],
+  rates = function(d) {
+    sqrt(vcov(summarised(coxph(Surv(start, stop, status) ~ x1 + treated, d, id = id, ties = "breslow")))[1])
   },
-  zph = function(d) {
-    fit <- coxph(cox, d, x = TRUE)
-    function() cox.zph(fit)$table[4, 1]
-  },
-  cox_curves = function(d) {
-    fit <- coxph(cox, d, model = TRUE)
-    function() survfit(fit, d[1:5, ])$lower[21, 1]
-  },
-  tt = function(d) timed(d, update(cox, ~ . + treated + tt(treated))),
-  tt_continuous = function(d) timed(d, update(cox, ~ . + tt(x1))),
-  clogit = function(d) function() coef(printed(clogit(case ~ x1 + x2 + x3 + strata(set), d)))[1],
-  weibull = function(d) function() printed(survreg(cox, d))$scale,
-  lognormal = function(d) function() {
-    printed(survreg(Surv(low, high, type = "interval2") ~ x1 + x2 + x3, d, dist = "lognormal"))$scale
-  },
-  quantiles = function(d) {
-    fit <- survreg(cox, d)
-    function() predict(fit, d, type = "quantile", p = 0.25, se.fit = TRUE)$se.fit[1]
-  },
-  rates = function(d) function() {
-    sqrt(vcov(printed(coxph(Surv(start, stop, status) ~ x1 + treated, d, id = id, ties = "breslow")))[1])
-  },
-  finegray = function(d) function() {
+  finegray = function(d) {
     rows <- finegray(Surv(time, factor(cause)) ~ x1 + x2 + x3 + id, d)
     formula <- Surv(fgstart, fgstop, fgstatus) ~ x1 + x2 + x3 + cluster(id)
-    coef(printed(coxph(formula, rows, weights = fgwt, ties = "breslow")))[1]
+    coef(summarised(coxph(formula, rows, weights = fgwt, ties = "breslow")))[1]
   },
-  multistate = function(d) {
-    d <- with_states(d)
-    function() printed(coxph(moves, d, id = id, ties = "breslow", robust = FALSE))$loglik[2]
-  },
-  transitions = function(d) {
-    fit <- coxph(moves, with_states(d), id = id, ties = "breslow", model = TRUE)
-    function() max(summary(survfit(fit, d[1, ], stype = 1), 100)$pstate)
-  },
-  split = function(d) function() nrow(survSplit(cox, d, cut = 1:10 * 180)),
+  crr = function(d) summarised(crr(d$time, d$cause, d[c("x1", "x2", "x3")]))$coef[1],
+  multistate = function(d) summarised(moves(d))$loglik[2],
+  transitions = function(d) max(summary(survfit(moves(d), d[1, ], stype = 1), 100)$pstate),
+  split = function(d) nrow(survSplit(cox, d, cut = 1:10 * 180)),
   tmerge = function(d) {
-    patients <- aggregate(list(end = d$stop), d["id"], max)
-    function() {
-      rows <- tmerge(patients, patients, id, tstop = end)
-      nrow(tmerge(rows, d, id, ill = event(stop, status), since = tdc(start, x1)))
-    }
+    patients <- d[seq(3, nrow(d), 3), ]
+    rows <- tmerge(patients, patients, id, tstop = stop)
+    nrow(tmerge(rows, d, id, ill = event(stop, status), since = tdc(start, x1)))
   }
 )
-calls$km_million <- calls$km
 
 arguments <- commandArgs(trailingOnly = TRUE)
 if (arguments[1] %in% names(calls)) {
   job <- read_json(file.path(arguments[2], "job.json"))
-  found <- repeat_call(calls[[arguments[1]]](read_frame(job, arguments[2])), job$budgets)
+  frame <- read_frame(job, arguments[2])
+  found <- repeat_call(function() calls[[arguments[1]]](frame), job$budgets)
   cat(min(found$seconds), format(found$result, digits = 12))
 }

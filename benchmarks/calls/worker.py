@@ -1,6 +1,7 @@
-"""Print one Python program's best time for a call, its number, and for medmodels its peak memory."""
+"""Print a program's best time for a call, its number, and for medmodels its peak memory."""
 
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -9,6 +10,11 @@ from benchmarks.worker import peak_bytes_of, repeat
 
 if __name__ == "__main__":
     package, name, folder = sys.argv[1:]
-    if prepare := getattr(import_module(f"benchmarks.calls.{package}"), name, None):
-        seconds, number = repeat(call := prepare(read_job(Path(folder))[2]))
-        print(min(seconds), number, *[peak_bytes_of(call)] if package == "medmodels" else [])
+    module = import_module(f"benchmarks.calls.{package}")
+    if name in module.CALLS:
+        frame, (call, check) = read_job(Path(folder))[2], module.CALLS[name]
+        timed = partial(call, getattr(module, "prepare", lambda same: same)(frame))
+        seconds, result = repeat(timed)
+        print(
+            min(seconds), check(result), *[peak_bytes_of(timed)] if package == "medmodels" else []
+        )

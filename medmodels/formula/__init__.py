@@ -12,11 +12,11 @@ from medmodels.formula.effects import Effects, read_effects
 from medmodels.formula.frame import Frame, Grammar, model_frame, numeric, read_flag
 from medmodels.formula.groups import Groups
 from medmodels.formula.matrix import model_matrix
-from medmodels.formula.newdata import BAND, NewRows, names_strata, new_rows
+from medmodels.formula.newdata import BAND, NewRows, headings, names_strata, new_rows
 from medmodels.formula.outcome import Response, read_response
 from medmodels.formula.penalised import Spline
 from medmodels.formula.phases import Phases
-from medmodels.formula.table import name_rows
+from medmodels.formula.table import Table, name_rows
 from medmodels.formula.terms import read_formula, update_formula
 from medmodels.formula.values import Factor, Matrix, Surv, as_factor, as_labels, label_of
 from medmodels.formula.visits import Visits, order_rows, read_visits
@@ -37,12 +37,14 @@ __all__ = [
     "Response",
     "Spline",
     "Surv",
+    "Table",
     "Visits",
     "as_factor",
     "as_labels",
     "as_pandas",
     "check_size",
     "evaluate",
+    "headings",
     "label_of",
     "model_frame",
     "model_matrix",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -32,12 +32,15 @@ class Groups:
         return len(self.factor.levels)
 
     @property
-    def index(self) -> pd.Index[Any]:
-        """The levels, with whole numbers as integers."""
+    def levels(self) -> Sequence[Any]:
+        """With whole numbers as integers."""
         levels = self.factor.levels
-        if all(isinstance(level, float) and level.is_integer() for level in levels):
-            levels = list(map(int, levels))
-        index: pd.Index[Any] = pd.Index(levels, name=self.name, tupleize_cols=False)
+        is_whole = all(isinstance(level, float) and level.is_integer() for level in levels)
+        return list(map(int, levels)) if is_whole else levels
+
+    @property
+    def index(self) -> pd.Index[Any]:
+        index: pd.Index[Any] = pd.Index(self.levels, name=self.name, tupleize_cols=False)
         return index
 
     def crossed(self, other: Groups) -> Groups:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,17 @@ from medmodels.formula.values import Column, Factor, take
 from medmodels.numerics.arrays import Floats, Indices
 
 BAND = ["fit", "se", "lower", "upper"]
+
+
+def headings(*names: str) -> pd.Index[Any]:
+    """Fixed names of columns. Making an index of text takes longer than a small result does."""
+    index: pd.Index[Any] = _headings(names).view()
+    return index
+
+
+@cache
+def _headings(names: tuple[str, ...]) -> pd.Index[Any]:
+    return pd.Index(names)
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ class NewRows:
         return pd.Series(self.spread(values), self.index, copy=False)
 
     def band(self, values: Floats) -> pd.DataFrame:
-        return pd.DataFrame(self.spread(values), self.index, BAND)
+        return pd.DataFrame(self.spread(values), self.index, headings(*BAND), copy=False)
 
 
 def new_rows(

@@ -54,21 +54,22 @@ class Table:
 
     def __getitem__(self, name: str) -> Floats | Factor | Matrix:
         if name not in self._columns:
-            self._columns[name] = read_column(self._fetch(name), name)
+            self._columns[name] = read_column(self.stored(name), name)
         return self._columns[name]
 
     def set_to_zero(self, names: Collection[str]) -> None:
         """As far as this table is concerned. The data are left alone."""
         self._columns |= {name: np.zeros(self.n_rows) for name in names}
 
-    def _fetch(self, name: str) -> Any:
+    def stored(self, name: str) -> Any:
+        """A column in the caller's own type."""
         if not isinstance(self._data, pd.DataFrame):
             return self._data[name]
         if not isinstance(place := self._data.columns.get_loc(name), int):
             raise DataError(f"Several columns are named {name!r}. Rename or drop the others.")
         # Boxing columns as Series would take a fifth of a small fit's time.
         unboxed = getattr(pd.DataFrame, "_get_column_array", None)
-        return unboxed(self._data, place) if unboxed else self._data[name]
+        return unboxed(self._data, place) if unboxed else self._data[name].array
 
     @property
     def index(self) -> pd.Index[Any]:

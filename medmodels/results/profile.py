@@ -31,7 +31,7 @@ def profile_limits(
             inside = next((value for value in starts if excess(value) < 0), np.nan)
         for _ in range(_MAX_STEPS):
             if excess(inside + step) > 0:
-                return float(brentq(excess, inside, inside + step, xtol=1e-10 * unit))
+                return float(brentq(excess, inside, inside + step, xtol=1e-8 * unit))
             inside, step = inside + step, 2 * step
         return way * np.inf
 

@@ -17,6 +17,8 @@ from medmodels.numerics.arrays import Floats
 from medmodels.numerics.estimate import Estimate
 from medmodels.results.summary import format_p
 
+_TEST_COLUMNS = ("statistic", "df", "p_value")
+
 
 @dataclass(frozen=True)
 class Test:
@@ -44,6 +46,13 @@ class Test:
         p = format_p(self.pvalue)
         p = f"< {p[1:]}" if p.startswith("<") else f"= {p}"
         return f"{name} = {self.statistic:.2f} on {self.df}{df} df, p {p}"
+
+
+def table_of_tests(tests: Mapping[str, Test]) -> pd.DataFrame:
+    columns = (
+        np.array([getattr(t, k) for t in tests.values()]) for k in ("statistic", "df", "pvalue")
+    )
+    return pd.DataFrame(dict(zip(_TEST_COLUMNS, columns, strict=True)), list(tests), copy=False)
 
 
 @dataclass(frozen=True)

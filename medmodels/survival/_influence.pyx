@@ -9,7 +9,8 @@ R holds q numbers that no step changes, such as the errors of the coefficients. 
 variance the noises are independent. In a jackknife each unit has its own U and R: R also holds its
 weight at risk, and own_j its events. The sum S of the units' outer products of (U, R) then follows
 the same linear map. So a unit is visited only when it changes, and catches up on the steps between
-by their product, which a forest with path halving keeps. The time is near linear, not units by steps.
+by their product, which a forest with path halving keeps. The time is near linear, not units by
+steps.
 
 Each list is sorted by step, and comes with the bounds of the steps within it.
 """
@@ -23,7 +24,7 @@ from medmodels.numerics._linalg cimport add_outer, add_scaled, data_of, row_of
 
 
 def walk(flows, const double[::1] start, const double[:, ::1] added=None):
-    """The estimates before the first step, and after each. The first steps may have rows `added`."""
+    """The estimates before the first step, and after each. Steps may have rows `added`."""
     cdef const Py_ssize_t[::1] bounds = flows.bounds, sources = flows.sources
     cdef const Py_ssize_t[::1] targets = flows.targets
     cdef const double[::1] sizes = flows.sizes
@@ -56,7 +57,8 @@ cdef class Spread:
     def __init__(self, flows, shock_bounds, loads, pulls, moments):
         self.flow_bounds, self.sizes = flows.bounds, flows.sizes
         self.sources, self.targets = flows.sources, flows.targets
-        self.shock_bounds, self.loads, self.pulls, self.moments = shock_bounds, loads, pulls, moments
+        self.shock_bounds, self.loads, self.pulls = shock_bounds, loads, pulls
+        self.moments = moments
         self.m, self.width = loads.shape[1], len(moments)
         self.step = np.empty((self.width, self.m))
         self.spare, self.before = np.empty(self.width * self.m), np.empty(self.width)
@@ -122,7 +124,9 @@ cdef class Spread:
         cdef Py_ssize_t i, j, m = self.m, width = self.width
         cdef double* step = row_of(self.step, 0)
         cdef double* top = data_of(self.spare)
-        if self.shock_bounds[t] == self.shock_bounds[t + 1]:
+        if self.shock_bounds[t] == self.shock_bounds[t + 1] and (
+            self.flow_bounds[t] == self.flow_bounds[t + 1]
+        ):
             return False
         self.set_identity(step)
         for j in range(self.flow_bounds[t], self.flow_bounds[t + 1]):
@@ -183,7 +187,7 @@ cdef class Spread:
             for j in range(self.m):
                 self.move(state, count, j, amount * self.loads[-1 - slot, j])
 
-    cdef inline void move(self, double* state, double count, Py_ssize_t j, double by) noexcept nogil:
+    cdef void move(self, double* state, double count, Py_ssize_t j, double by) noexcept nogil:
         cdef Py_ssize_t i
         if by:
             state[j] += by / 2

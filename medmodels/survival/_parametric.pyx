@@ -1,8 +1,8 @@
 """The likelihood of censored times under a law with a linear predictor eta and a second parameter.
 
-In the first three laws y = eta + exp(theta) z, for a standard z. In the last, y is the time, and the
-hazard is exp(eta) (1 - exp(-theta y)) / theta. Each law gives the logs of its survival S and its
-density with their derivatives, and every kind of censoring is made of those.
+In the first three laws y = eta + exp(theta) z, for a standard z. In the last, y is the time, and
+the hazard is exp(eta) (1 - exp(-theta y)) / theta. Each law gives the logs of its survival S and
+its density with their derivatives, and every kind of censoring is made of those.
 
 A row's code is 0 for an event after y, 1 for one at y, 2 for one by y, and 3 for one between y and
 its upper limit. A row that has a finite start is conditional on surviving to it. Z is n by p and

@@ -77,7 +77,8 @@ cdef class Passage:
         if not self.counts[cell]:
             memset(sums, 0, (1 + self.p) * sizeof(double))
             memset(row_of(self.credits, cell), 0, self.wants_scores * width * sizeof(double))
-            self.hazards[cell], self.active[self.n_active], self.slots[cell] = 0, cell, self.n_active
+            self.hazards[cell] = 0
+            self.active[self.n_active], self.slots[cell] = cell, self.n_active
             self.n_active += 1
         self.counts[cell] += way
         sums[0] += risk

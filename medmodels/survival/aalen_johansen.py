@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from medmodels.numerics.arrays import Floats, Indices, tally
+from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.ranking import rank
 from medmodels.survival._influence import walk
 from medmodels.survival.estimates import Census, Estimates
 from medmodels.survival.influence import Errors, Events, Flows
-from medmodels.survival.kaplan_meier import Sample
+from medmodels.survival.samples import Sample, Stretch
 
 
 class AalenJohansen(Estimates):
@@ -45,8 +45,10 @@ class AalenJohansen(Estimates):
 
         firsts = np.append(self.places, 0)[self.jump_bounds[:-1]]
         self.openings = np.where(np.diff(self.jump_bounds) > 0, firsts, self.bounds[:-1])
-        paths = [walk(self._flows(i), start)[2:] for i, start in enumerate(self.starts)]
-        self.values = np.concatenate(paths).clip(0, 1)
+        whole = sample.stretch(None)
+        self.flows, added = self._flows(whole), np.zeros((whole.n_steps, m))
+        added[whole.origins] = self.starts
+        self.values = sample.at_places(walk(self.flows, added[0] * 0, added)[1:]).clip(0, 1)
 
     @cached_property
     def starts(self) -> Floats:
@@ -55,56 +57,60 @@ class AalenJohansen(Estimates):
 
     @property
     def start_errors(self) -> Floats:
-        return np.array([part[0] for part in self._se])
+        return self._se.take(self.bounds[:-1] + np.arange(self.n_curves), axis=0)
 
     @cached_property
     def se(self) -> Floats:
-        return np.concatenate([part[1:] for part in self._se]) * (self.values % 1 > 1e-14)
+        return self.sample.at_places(self._se) * ((self.values > 1e-14) & (self.values < 1))
 
     @property
     def final_states(self) -> list[int]:
-        return [j for j, is_held in enumerate(self.census.at_risk.any(axis=0)) if not is_held]
+        return [j for j, column in enumerate(self.census.at_risk.T) if not column.any()]
 
-    def errors(self, curve: int) -> Errors:
-        """The first shocks, one for each state, are those of the start."""
-        m, own, sample = len(self.states), self._jumps(curve), self.sample
-        rows, shift = sample.rows(curve), 1 - self.bounds[curve]
-        stays, steps, sources = sample.stays(rows, shift), self._steps(curve), self.sources[own]
-        states, before = np.eye(m), self.from_origin(curve)[1][steps - 1, sources]
-        moves = (states[self.targets[own]] - states[sources]) * before[:, None]
-        pulls = states[sources] * (-self.sizes[own] / self.at_risk[own])[:, None]
-
-        jumps = self.jump_of_row[rows]
-        moved, opening = np.flatnonzero(jumps >= 0), self.openings[curve] + shift
-        is_mixed = self.starts[curve].max() < 1
-        present = np.flatnonzero((stays.first <= opening) & (opening < stays.end) & is_mixed)
-        total = self.census.at_risk[self.openings[curve]].sum()
+    def errors(self, curve: int | None) -> Errors:
+        sample, stretch, states = self.sample, self.sample.stretch(curve), np.eye(len(self.states))
+        own, stays, m = self._jumps(stretch), sample.stays(stretch), len(states)
+        places, sources, at_risk = self.places[own], self.sources[own], self.at_risk[own]
+        strata = sample.line.strata[places]
+        is_first = places == self.bounds[strata]
+        before = np.where(is_first, self.starts[strata, sources], self.values[places - 1, sources])
+        loads = (states[self.targets[own]] - states[sources]) * before[:, None]
+        pulls = states[sources] * (-self.sizes[own] / at_risk)[:, None]
+        steps, jumps = sample.steps(stretch, places), self.jump_of_row[stretch.rows] - own.start
+        moved = (jumps >= 0).nonzero()[0]
         events = Events(
-            stays.units[np.append(present, moved)],
-            np.append(stays.pools[present], m + jumps[moved] - own.start),
-            np.append(
-                stays.sizes[present] / total, stays.sizes[moved] / self.at_risk[jumps[moved]]
-            ),
+            stays.units[moved], jumps[moved], stays.sizes[moved] / at_risk[jumps[moved]]
         )
-        return Errors(
-            self._flows(curve),
-            np.append(np.zeros(m, dtype=np.intp), steps),
-            np.vstack([states - self.starts[curve], moves]),
-            np.vstack([0 * states, pulls]),
-            sample.jackknife(stays, events),
-        )
+
+        if (starts := self.starts[stretch.curves]).max(axis=1).min() < 1:
+            # A curve that starts in several states has a shock for each at its origin.
+            curves = stretch.origins.searchsorted(stays.first) - 1
+            openings = self.openings[stretch.curves]
+            opening, totals = (
+                sample.steps(stretch, openings)[curves],
+                self.census.at_risk[openings].sum(1),
+            )
+            present = ((stays.first <= opening) & (opening < stays.end)).nonzero()[0]
+            shocks = len(steps) + (curves * m + stays.pools)[present]
+            first = stays.units[present], (stays.sizes / totals[curves])[present]
+            units, sizes = np.append(events.units, first[0]), np.append(events.sizes, first[1])
+            shocks = np.append(events.shocks, shocks)
+            order = (steps := np.append(steps, stretch.origins.repeat(m))).argsort(kind="stable")
+            steps, events = steps[order], Events(units, order.argsort()[shocks], sizes)
+            loads = np.vstack([loads, (states - starts[:, None]).reshape(-1, m)])[order]
+            pulls = np.vstack([pulls, np.zeros((starts.size, m))])[order]
+        flows = self.flows if curve is None else self._flows(stretch)
+        return Errors(flows, steps, loads, pulls, sample.jackknife(stays, events))
 
     @cached_property
-    def _se(self) -> list[Floats]:
-        return [np.sqrt(self.errors(curve).variances()) for curve in range(self.n_curves)]
+    def _se(self) -> Floats:
+        return np.sqrt(self.errors(None).variances())
 
-    def _jumps(self, curve: int) -> slice:
-        return slice(self.jump_bounds[curve], self.jump_bounds[curve + 1])
+    def _jumps(self, stretch: Stretch) -> slice:
+        return slice(self.jump_bounds[stretch.curves.start], self.jump_bounds[stretch.curves.stop])
 
-    def _steps(self, curve: int) -> Indices:
-        return np.asarray(self.places[self._jumps(curve)] + 1 - self.bounds[curve])
-
-    def _flows(self, curve: int) -> Flows:
-        own, n_steps = self._jumps(curve), self.bounds[curve + 1] - self.bounds[curve] + 1
-        moves = self.sources[own], self.targets[own], self.sizes[own]
-        return Flows.of_jumps(n_steps, self._steps(curve), *moves)
+    def _flows(self, stretch: Stretch) -> Flows:
+        own = self._jumps(stretch)
+        moves = self.sample.steps(stretch, self.places[own]), self.sources[own], self.targets[own]
+        flows = Flows.of_jumps(stretch.n_steps, *moves, self.sizes[own])
+        return flows.restarting(stretch.origins, len(self.states))

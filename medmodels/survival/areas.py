@@ -46,7 +46,10 @@ def compare_areas(curves: Estimates, tau: float, level: float, base: int) -> dic
 def _area(curves: Estimates, curve: int, tau: float) -> tuple[Floats, Floats]:
     """For each state, the area and its `Errors.influence`."""
     times, values = curves.from_origin(curve)
-    widths, errors = np.diff(np.minimum(times, tau), append=tau), curves.errors(curve)
+    widths, errors = (
+        np.minimum(np.concatenate([times[1:], [tau]]), tau) - np.minimum(times, tau),
+        curves.errors(curve),
+    )
     weights = widths[:, None] * curves.slopes(curve)
     influences = [errors.influence(weights * state) for state in np.eye(values.shape[1])]
     return widths @ values, np.array(influences)

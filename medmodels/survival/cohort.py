@@ -46,7 +46,7 @@ class CoxFit(NamedTuple):
 
 
 class Swept(NamedTuple):
-    """By row, the `expected` events and `scores`; by event time, the jump and what `Means` reads."""
+    """By row, the `expected` events and `scores`; by event time, the jump and the `Means`."""
 
     expected: Floats
     log_hazard: Floats
@@ -140,7 +140,9 @@ class Cohort:
             )
         return ExactLikelihood(sets, self.z, self.weights, self.offset, deaths, runs, depths)
 
-    def fit(self, point: Floats | None = None, free: Floats | None = None) -> CoxFit:
+    def fit(
+        self, point: Floats | None = None, free: Floats | None = None, tolerance: float = _TOLERANCE
+    ) -> CoxFit:
         """Maximise the partial likelihood from zero, or else over ``point + free @ step``."""
         likelihood = self.likelihood()
         if point is not None and free is not None:
@@ -151,7 +153,7 @@ class Cohort:
         n_events = float(self.deaths.sum())
         unit = float(self.events.sum() / n_events)  # sampling weights scale the likelihood
         drift = unit * max(1e-9, 1e-12 * n_events)  # well above the information's rounding
-        solution = maximize(likelihood, start, _TOLERANCE * unit, _MAX_ITERATIONS, drift)
+        solution = maximize(likelihood, start, tolerance * unit, _MAX_ITERATIONS, drift)
         return CoxFit(solution, likelihood.value, likelihood.information, null)
 
     def scores(self, coef: Floats) -> Floats:

@@ -99,7 +99,7 @@ def coxph(
 
 
 def fit_cox(frame: Frame, ids: Groups | None) -> dict[str, Any]:
-    """The fields of `CoxResults`, for a frame with the options ``ties``, ``robust`` and ``firth``."""
+    """The fields of `CoxResults`, by the frame's options ``ties``, ``robust`` and ``firth``."""
     options, follow_up = frame.options, read_follow_up(frame, ids)
     ties = choose("ties", options["ties"], ("efron", "breslow", "exact"))
     repeats = ids.factor.codes[follow_up.died] if ids else None

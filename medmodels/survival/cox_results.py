@@ -20,6 +20,8 @@ from medmodels.survival.firth import FirthCohort, Profiled
 from medmodels.survival.intervals import Interval
 from medmodels.survival.partial_results import PartialResults
 
+_ROUGH = 1e-10  # a tolerance for fits of which only the value is wanted
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class CoxResults(PartialResults, HasLikelihood):
@@ -28,7 +30,8 @@ class CoxResults(PartialResults, HasLikelihood):
     Attributes
     ----------
     llf, llnull : float
-        The log partial likelihood at the estimates and at zero, with Firth's penalty if it has that.
+        The log partial likelihood at the estimates and at zero, with Firth's penalty if it has
+        that.
     aic, bic : float
         As in R, where BIC's sample size is the number of events.
     concordance, concordance_se : float
@@ -165,8 +168,8 @@ class CoxResults(PartialResults, HasLikelihood):
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         if self._is_penalised:
             raise DataError(
-                "Each of Firth's fits has its own penalty, so their likelihoods do not compare. Use "
-                "the larger fit's summary, or its wald_test."
+                "Each of Firth's fits has its own penalty, so their likelihoods do not compare. "
+                "Use the larger fit's summary, or its wald_test."
             )
         part = self._comparable_as(f"Cox, {self._cohort.ties} ties", self._frame.weights)
         return part._replace(llf=self.llf, is_robust=self.robust)
@@ -182,7 +185,7 @@ class CoxResults(PartialResults, HasLikelihood):
         near = (estimate.working, estimate.working_cov) if self._is_penalised else ()
 
         def statistic(value: float) -> float:
-            held = self._cohort.fit(*holding(estimate.transform[column], value, *near))
-            return 2 * (self.llf - held.value)
+            point, free = holding(estimate.transform[column], value, *near)
+            return 2 * (self.llf - self._cohort.fit(point, free, _ROUGH).value)
 
         return statistic

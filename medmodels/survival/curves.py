@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +14,12 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, flag, listing
 from medmodels.numerics.arrays import Floats, Indices, as_numbers
 from medmodels.results import Facts, Summary
+from medmodels.survival._cumulate import crossings
 from medmodels.survival.areas import compare_areas, restricted_means
 from medmodels.survival.curve_plots import Line, lines_plot, stacked_plot
 from medmodels.survival.estimates import Estimates
 from medmodels.survival.intervals import Interval
-from medmodels.survival.quantiles import crossings
+from medmodels.survival.keys import Level, curve_frame, describe_curves
 from medmodels.survival.timeline import accumulate, read_times, slack
 
 if TYPE_CHECKING:
@@ -45,7 +48,7 @@ class Curves:
     _title: str
     _setup: Facts
     _estimates: Estimates
-    _keys: pd.Index[Any] | None
+    _levels: Sequence[Level]
     _interval: Interval
     _sizes: Floats | None = None
     _is_stacked: bool = False
@@ -55,7 +58,7 @@ class Curves:
         found = self._estimates
         columns = {**self._bands, **self._counts, **found.others}
         curves = np.repeat(np.arange(found.n_curves), np.diff(found.bounds))
-        return self._frame(columns, curves, pd.Index(found.times, name="time"))
+        return self._frame(columns, curves, ("time", found.times))
 
     @property
     def median(self) -> float | pd.Series[float]:
@@ -86,6 +89,7 @@ class Curves:
         """
         found, grid = self._estimates, read_times(times)
         curves, margin = np.arange(found.n_curves).repeat(len(grid)), self._slack(grid)
+        asked = np.tile(grid, found.n_curves)
         passed = [
             found.times[found.span(i)].searchsorted(grid + margin, "right")
             for i in range(found.n_curves)
@@ -101,7 +105,7 @@ class Curves:
         bands = self._with_limits(values, *errors)
         others = {name: pick(column) for name, column in found.others.items()}
         if not flag("extend", extend):
-            is_past = np.resize(grid, len(curves)) > found.ends[curves] + margin
+            is_past = asked > found.ends[curves] + margin
             for column in (*bands.values(), *others.values()):
                 column[is_past & ~found.is_over[curves]] = np.nan
         counts, order = {}, grid.argsort()
@@ -111,8 +115,7 @@ class Curves:
                 sums = pick(accumulate(self._counts[name].copy(), found.bounds))
                 rising = sums.reshape(found.n_curves, len(grid), -1)[:, order]
                 counts[name] = np.diff(rising, axis=1, prepend=0)[:, order.argsort()]
-        index = pd.Index(np.tile(grid, found.n_curves), name="time")
-        return self._frame(bands | counts | others, curves, index)
+        return self._frame(bands | counts | others, curves, ("time", asked))
 
     @checked_options
     def quantile(self, probs: Any = (0.25, 0.5, 0.75)) -> pd.DataFrame:
@@ -145,7 +148,7 @@ class Curves:
             raise DataError("probs must be shares above 0 and up to 1, such as 0.5.")
         columns = dict(zip(("time", "lower", "upper"), self._quantiles(shares), strict=True))
         curves = np.arange(found.n_curves).repeat(len(shares))
-        index = pd.Index(np.tile(shares, found.n_curves), name="prob")
+        index = "prob", np.tile(shares, found.n_curves)
         return self._frame(columns, curves, index, found.final_states)
 
     @checked_options
@@ -188,8 +191,8 @@ class Curves:
         Returns
         -------
         DataFrame
-            ``tau``; the ``difference`` with its ``se``, ``lower``, ``upper`` and ``p_value``; and the
-            ``ratio``, with ``ratio_lower`` and ``ratio_upper``.
+            ``tau``; the ``difference`` with its ``se``, ``lower``, ``upper`` and ``p_value``; and
+            the ``ratio``, with ``ratio_lower`` and ``ratio_upper``.
 
         Examples
         --------
@@ -200,7 +203,8 @@ class Curves:
         sex
         2        123.59  33.39    1.4
         """
-        labels = [] if self._keys is None else self._keys.tolist()
+        keys = product(*(level.labels for level in self._levels))
+        labels = [key[0] if len(key) == 1 else key for key in keys]
         if len(labels) < 2:
             raise DataError("A difference needs two curves or more.")
         if reference is not None and reference not in labels:
@@ -266,7 +270,7 @@ class Curves:
         if at_risk and not found.census:
             raise DataError("These curves have no numbers at risk.")
         lines = [self._line(i, j, band, marks) for i in range(found.n_curves) for j in chosen]
-        return lines_plot(lines, found, self._labels(), at_risk, ticks, ax)
+        return lines_plot(lines, found, describe_curves(self._levels), at_risk, ticks, ax)
 
     def summary(self) -> Summary:
         """Each curve's events and median; or for states and means, where it ends.
@@ -295,7 +299,11 @@ class Curves:
             names, parts = ["Last time", found.quantity.title()], [found.times[last].repeat(m)]
             parts += [part.round(4) for part in (values, *limits)]
         columns |= zip([*names, f"Lower {level}", f"Upper {level}"], parts, strict=True)
-        labels = [", ".join(filter(None, (a, b))) for a in self._labels() for b in self._states]
+        labels = [
+            ", ".join(filter(None, (a, b)))
+            for a in describe_curves(self._levels)
+            for b in self._states
+        ]
         numbers = np.array([np.ravel(column)[:_MAX_SHOWN] for column in columns.values()])
         cells = (["NA" if x != x else f"{x:.7g}" for x in row] for row in numbers.T.tolist())
         table = [
@@ -339,14 +347,9 @@ class Curves:
         if found.quantity == "mean" or not found.final_states:
             raise DataError("Quantiles are of survival, or of a state that nobody leaves.")
         lines = [self._bands[name] for name in (found.quantity, "lower", "upper")]
-        if found.quantity == "survival":
-            return [crossings(found, line[:, 0], 1 - shares)[:, None] for line in lines]
-        return [
-            np.column_stack(
-                [crossings(found, -lines[i][:, j], -shares) for j in found.final_states]
-            )
-            for i in (0, 2, 1)
-        ]
+        if found.quantity != "survival":
+            lines = [1 - lines[i][:, found.final_states] for i in (0, 2, 1)]
+        return [crossings(found.times, line, found.bounds, 1 - shares) for line in lines]
 
     def _slack(self, times: Floats) -> float:
         return slack(self._estimates.known_times, times)
@@ -364,14 +367,6 @@ class Curves:
             raise DataError(f"A curve is known only until {limit:g}, so tau may be no later.")
         return float(given[0])
 
-    def _labels(self) -> list[str]:
-        if self._keys is None:
-            return [""]
-        is_named = self._keys.names != ["row"] or self._keys.dtype.kind == "i"
-        name = f"{', '.join(map(str, self._keys.names))} = " * is_named
-        parts = (key if isinstance(key, tuple) else (key,) for key in self._keys.tolist())
-        return [name + ", ".join(map(str, part)) for part in parts]
-
     def _line(self, curve: int, state: int, band: bool, marks: bool) -> Line:
         found, span = self._estimates, self._estimates.span(curve)
         times, values = found.from_origin(curve)
@@ -388,31 +383,13 @@ class Curves:
         self,
         columns: dict[str, Floats],
         curves: Indices,
-        inner: pd.Index[Any] | None = None,
+        inner: tuple[str, Floats] | None = None,
         states: list[int] | None = None,
     ) -> pd.DataFrame:
-        """Each column has a row for each of `curves`, and a column for each of `states`."""
-        names = pd.Index(self._states, name="state")
-        names = names if states is None else names[states]
-        rows, state = np.divmod(np.arange(len(curves) * len(names)), len(names))
-        order: Any = np.lexsort([state, curves[rows]]) if len(names) > 1 else slice(None)
-        rows, state, levels = rows[order], state[order], []
-        if (keys := self._keys) is not None:
-            levels += [(keys.get_level_values(i), curves[rows]) for i in range(keys.nlevels)]
-        levels += [(names, state)] * bool(self._estimates.states)
-        levels += [] if inner is None else [(inner, rows)]
-        data = {name: np.ravel(column)[order] for name, column in columns.items()}
-        return pd.DataFrame(data, _index_of(levels))
-
-
-def _index_of(levels: list[tuple[pd.Index[Any], Indices]]) -> pd.Index[Any] | None:
-    """Labels keep their order of appearance, and codes rise, so that lookups need no sort."""
-    if len(levels) < 2:
-        return levels[0][0][levels[0][1]] if levels else None
-    coded: list[Any] = [labels.factorize(sort=labels.dtype.kind == "f") for labels, _ in levels]
-    return pd.MultiIndex(
-        [distinct for _, distinct in coded],
-        [codes[places] for (codes, _), (_, places) in zip(coded, levels, strict=True)],
-        names=[labels.name for labels, _ in levels],
-        verify_integrity=False,
-    )
+        names = self._estimates.states
+        level = (
+            Level("state", names if states is None else [names[j] for j in states])
+            if names
+            else None
+        )
+        return curve_frame(columns, self._levels, curves, level, inner)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -86,7 +85,7 @@ class Estimates(ABC):
     def n_curves(self) -> int:
         return len(self.bounds) - 1
 
-    @property
+    @cached_property
     def starts(self) -> Floats:
         return np.full((self.n_curves, 1), float(self.quantity == "survival"))
 
@@ -130,16 +129,11 @@ class Estimates(ABC):
         """Rising times that show how finely they are recorded."""
         return self.census.timeline.follow_up.times if self.census else np.sort(self.times)
 
-    def stepwise_se(self, errors: Callable[[int], Errors]) -> Floats:
-        """Those of the quantities that each curve's `errors` are of, at all the places."""
-        variances = [errors(i).variances()[1:] for i in range(self.n_curves)]
-        return np.asarray(np.sqrt(np.concatenate(variances)))
-
     def span(self, curve: int) -> slice:
         return slice(self.bounds[curve], self.bounds[curve + 1])
 
     def from_origin(self, curve: int) -> tuple[Floats, Floats]:
         """A curve's times and values, with those of step 0."""
         span = self.span(curve)
-        times = np.append(self.origins[curve], self.times[span])
-        return times, np.vstack([self.starts[curve], self.values[span]])
+        times = np.concatenate([self.origins[curve : curve + 1], self.times[span]])
+        return times, np.concatenate([self.starts[curve : curve + 1], self.values[span]])

@@ -76,8 +76,8 @@ def finegray(
 
     References
     ----------
-    Fine and Gray (1999), Journal of the American Statistical Association 94, 496-509. Geskus (2011),
-    Biometrics 67, 39-49.
+    Fine and Gray (1999), Journal of the American Statistical Association 94, 496-509. Geskus
+    (2011), Biometrics 67, 39-49.
 
     Examples
     --------

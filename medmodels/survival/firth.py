@@ -41,17 +41,18 @@ class _Penalised(Objective):
             self.value = -np.inf
             return 0
         self.value = plain.value + np.linalg.slogdet(plain.information)[1] / 2 + cohort.log_scale
-        # The slope is the sum over risk sets of E[(z - m)(z - m)' A (z - m)] / 2, for A the inverse.
-        # Expanded, all but the term in m alone are sums over rows of what the sweep credits them.
+        # The slope is the sum over risk sets of E[(z - m)(z - m)' A (z - m)] / 2, for A the
+        # inverse. Expanded, all but the term in m alone are sums over rows of what the sweep
+        # credits them.
         swept = cohort.swept(np.asarray(coef), np.zeros(len(z)))
         assert swept.scores is not None
         means, scaled = cohort.means(swept), z @ inverse
-        lengths, centres = np.vecdot(scaled, z), means.of_steps
+        lengths = np.einsum("ij,ij->i", scaled, z)
         self.gradient[:] = (
             plain.gradient
             - lengths @ swept.scores / 2
-            - (np.vecdot(scaled, swept.scores) + swept.expected * lengths) @ z
-            + (means.shares[means.times] * np.vecdot(centres @ inverse, centres)) @ centres
+            - (np.einsum("ij,ij->i", scaled, swept.scores) + swept.expected * lengths) @ z
+            + means.cubes(inverse)
         )
         return 0
 

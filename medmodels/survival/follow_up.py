@@ -50,8 +50,8 @@ def read_follow_up(frame: Frame, ids: Groups | None, needs_events: bool = True) 
         stop, times = rank_times(response.stop)
         if times[0] < 0:
             raise DataError(
-                f"The follow-up time is negative in {name_subjects(frame, ids, response.stop < 0)}. If "
-                "that is a code for missing, make it missing."
+                f"The follow-up time is negative in {name_subjects(frame, ids, response.stop < 0)}. "
+                "If that is a code for missing, make it missing."
             )
         return FollowUp(times, None, stop, died, strata, n_strata)
 
@@ -59,8 +59,8 @@ def read_follow_up(frame: Frame, ids: Groups | None, needs_events: bool = True) 
     start, stop = ranks.reshape(2, n)
     if (empty := stop <= start).any():
         raise DataError(
-            f"The stop time is not after the start time in {name_subjects(frame, ids, empty)}. A row is "
-            "at risk on (start, stop], so each needs some length."
+            f"The stop time is not after the start time in {name_subjects(frame, ids, empty)}. A "
+            "row is at risk on (start, stop], so each needs some length."
         )
     follow_up = FollowUp(times, start, stop, died, strata, n_strata)
     if ids:
@@ -87,8 +87,9 @@ def _check_overlap(frame: Frame, ids: Groups, follow_up: FollowUp) -> None:
     if overlaps.any():
         rows = np.union1d(before[overlaps], after[overlaps])
         raise DataError(
-            f"Intervals overlap in {name_subjects(frame, ids, rows)}, so a subject would be at risk "
-            "twice at once. For parallel records, such as two eyes, use cluster() in place of id=."
+            f"Intervals overlap in {name_subjects(frame, ids, rows)}, so a subject would be at "
+            "risk twice at once. For parallel records, such as two eyes, use cluster() in place of "
+            "id=."
         )
 
 

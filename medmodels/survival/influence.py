@@ -6,7 +6,7 @@ Each jump's error is a shock. _influence.pyx has the recursion.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,16 @@ class Flows(NamedTuple):
         arrivals = np.column_stack([targets, sources]).ravel()
         shares = np.column_stack([sizes, -sizes]).ravel()
         return cls(2 * bounds_of(steps, n_steps), sources.repeat(2), arrivals, shares)
+
+    def restarting(self, steps: Indices, m: int) -> Flows:
+        """Also empty all m states at some steps, which have no other flows."""
+        states, places = np.arange(len(steps) * m) % m, self.bounds[steps].repeat(m)
+        is_new = np.zeros(len(self.sizes) + len(places), dtype=bool)
+        is_new[places + np.arange(len(places))] = True
+        order = np.where(is_new, len(self.sizes) + is_new.cumsum(), (~is_new).cumsum()) - 1
+        pairs = zip(self[1:], (states, states, -np.ones(len(states))), strict=True)
+        entries: Any = (np.concatenate(pair)[order] for pair in pairs)
+        return Flows(self.bounds + m * bounds_of(steps, len(self.bounds) - 1), *entries)
 
     def backwards(self) -> Flows:
         """The transposed matrices, last first."""
@@ -84,7 +94,7 @@ class Jackknife(NamedTuple):
 
 @dataclass(frozen=True)
 class Errors:
-    """One curve's shocks, by rising `steps`. Every step that has a flow has a shock."""
+    """A curve's shocks, by rising `steps`."""
 
     flows: Flows
     steps: Indices
@@ -137,7 +147,7 @@ class Errors:
 
 
 def bounds_of(steps: Indices, n_steps: int) -> Indices:
-    return np.append(0, np.bincount(steps, minlength=n_steps).cumsum())
+    return np.bincount(steps + 1, minlength=n_steps + 1).cumsum()
 
 
 def _carry_back(flows: Flows, weights: Floats) -> Floats:

@@ -20,8 +20,8 @@ class Jumps:
     """For working columns v, the jump at the event time k is ``exp(levels[k] + gap @ coef)``.
 
     The gap is ``v - anchors[k]``, and is also the slope of the jump's log in the coefficients.
-    `cohort` has the rule for ties of the jumps, and `fitted` that of the coefficients. With `units`,
-    the errors are the infinitesimal jackknife's.
+    `cohort` has the rule for ties of the jumps, and `fitted` that of the coefficients. With
+    `units`, the errors are the infinitesimal jackknife's.
     """
 
     def __init__(
@@ -73,8 +73,8 @@ class Jumps:
         strata, n_levels = np.unique(sets.strata[ks]), log_factors.shape[1]
         if len(strata) * n_levels > _MAX_POOLS:
             raise DataError(
-                f"Robust errors of a curve need the variables in tt() to have {_MAX_POOLS} distinct "
-                "values at most. Round them, or give robust=False."
+                f"Robust errors of a curve need the variables in tt() to have {_MAX_POOLS} "
+                "distinct values at most. Round them."
             )
         factors = np.exp(self.log_hazard[ks, None] + cohort.pools(self.estimate.working, ks)[1])
         pulls = np.zeros((len(ks), len(strata), n_levels))

@@ -2,55 +2,17 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.special import digamma, zeta
 
-from medmodels.numerics._rows import group_order
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats
 from medmodels.survival._cumulate import running_products
 from medmodels.survival.estimates import Census, Estimates
-from medmodels.survival.influence import Errors, Events, Flows, Jackknife, Noise, Stays
+from medmodels.survival.influence import Errors, Events, Flows, Noise
+from medmodels.survival.samples import Sample
 from medmodels.survival.timeline import accumulate
-from medmodels.survival.units import Units
-
-
-class Sample:
-    """A census, with the units of its jackknife if it has one."""
-
-    def __init__(self, census: Census, units: Units | None, origin: float) -> None:
-        self.census, self.units, self.origin = census, units, origin
-
-    def rows(self, stratum: int) -> Indices:
-        order, bounds = self._by_stratum
-        return order[bounds[stratum] : bounds[stratum + 1]]
-
-    def stays(self, rows: Indices, shift: int) -> Stays:
-        """Those of some rows, whose places are steps once `shift` is added."""
-        census, line = self.census, self.census.timeline
-        assert self.units
-        units = self.units.of_rows[rows]
-        weights = np.ones(len(rows)) if census.weights is None else census.weights[rows]
-        pools = np.zeros_like(rows) if census.sources is None else census.sources[rows]
-        sizes = weights if self.units.counts is None else weights / self.units.counts[units]
-        return Stays(units, line.first[rows] + shift, line.last[rows] + shift + 1, pools, sizes)
-
-    def jackknife(self, stays: Stays, events: Events) -> Jackknife:
-        assert self.units
-        return Jackknife(stays, events, self.units.occurrences, np.empty((self.units.size, 0)))
-
-    def all_leave(self, leaving: Floats, at_risk: Floats) -> Floats:
-        """The share that leaves. Where rows also enter, sums of weights have lost digits."""
-        share = leaving / at_risk
-        if self.census.weights is not None and self.census.timeline.follow_up.start is not None:
-            share[share > 1 - 1e-9] = 1
-        return np.asarray(share)
-
-    @cached_property
-    def _by_stratum(self) -> tuple[Indices, Indices]:
-        line = self.census.timeline
-        return group_order(line.strata[line.last], len(line.bounds) - 1)
 
 
 class KaplanMeier(Estimates):
@@ -126,24 +88,26 @@ class KaplanMeier(Estimates):
         return np.sqrt(accumulate(self._jumps[1].copy(), self.bounds))[:, None]
 
     def _jackknife_se(self, is_product: bool) -> Floats:
-        return self.stepwise_se(partial(self._errors, is_product=is_product))
+        return np.sqrt(self.sample.at_places(self._errors(None, is_product).variances()))
 
-    def _errors(self, curve: int, is_product: bool) -> Errors:
+    def _errors(self, curve: int | None, is_product: bool) -> Errors:
         """Those of minus the log of the product, or else of the cumulative hazard."""
-        span, sample = self.span(curve), self.sample
-        steps = 1 + np.flatnonzero(self.events[span])
-        places, flows = steps + span.start - 1, Flows.none(span.stop - span.start + 1)
-        at_risk, shares = self.at_risk[places], self.shares[places]
+        sample, stretch = self.sample, self.sample.stretch(curve)
+        has_event = self.events[stretch.places] > 0
+        places = stretch.places.start + has_event.nonzero()[0]
+        steps, shares = sample.steps(stretch, places), self.shares[places]
+        flows = Flows.none(stretch.n_steps)
+        if curve is None:
+            flows = flows.restarting(stretch.origins, 1)
         loads, variances = np.ones(len(steps)), self._jumps[1][places]
         if is_product:
-            loads, variances = (shares < 1) / np.where(shares < 1, 1 - shares, 1), shares / at_risk
+            loads = np.divide(1, 1 - shares, out=0 * loads, where=shares < 1)
+            variances = shares / self.at_risk[places]
         if not sample.units:
-            sds = np.sqrt(variances * (1 - is_product * shares))
-            noise = Noise(sds, places, len(self.times))
+            noise = Noise(np.sqrt(variances * (1 - is_product * shares)), places, len(self.times))
             return Errors(flows, steps, loads[:, None], np.empty((len(steps), 0)), noise)
-        rows = sample.rows(curve)
-        stays, died = sample.stays(rows, 1 - span.start), self.census.events[rows] > 0
-        shocks = (np.cumsum(self.events[span] > 0) - 1)[stays.end[died] - 2]
+        stays, died = sample.stays(stretch), self.census.events[stretch.rows].nonzero()[0]
+        shocks = has_event.cumsum()[sample.line.last[stretch.rows][died] - stretch.places.start] - 1
         events = Events(stays.units[died], shocks, stays.sizes[died] * (variances / shares)[shocks])
         source = sample.jackknife(stays, events)
         return Errors(flows, steps, loads[:, None], -variances[:, None], source)

@@ -110,7 +110,7 @@ _LAWS = {
 
 
 def read_bounds(frame: Frame, law: Law) -> Bounds:
-    """An interval that is a point, or that starts where the law does, becomes what it amounts to."""
+    """An interval that is a point is exact, and one from the law's origin is left-censored."""
     span, ids = as_surv(frame.response, frame.response_name), read_ids(frame)
     y, codes, upper, start = span.stop, span.status, span.upper, span.start
 

@@ -12,6 +12,7 @@ from medmodels.errors import DataError, checked_options, listing
 from medmodels.formula import Factor, as_factor, as_labels, as_pandas, evaluate, name_rows, numeric
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.ranking import rank_times
+from medmodels.survival.influence import bounds_of
 from medmodels.survival.splitting import cut_rows, with_columns
 from medmodels.survival.timeline import accumulate
 
@@ -19,13 +20,15 @@ Changes = Mapping[str, Any] | None
 
 
 class _Change(NamedTuple):
-    """What one new column is made of. With no `values`, each time counts 1."""
+    """What one new column is made of. `values` may number some `labels`. Other rows are `blank`."""
 
     name: str
     kind: str
     subjects: Indices
     times: Floats
-    values: pd.Series[Any] | None
+    values: Floats
+    labels: list[Any] | None
+    blank: float
 
 
 @checked_options
@@ -44,8 +47,8 @@ def tmerge(
     """Split each subject's follow-up wherever something happens, as R's ``tmerge`` does.
 
     Each of the four kinds of change is a dict of new columns. A column is given as ``time``, as
-    ``(time, value)``, or with another table first, as ``(visits, time, value)``. Times and values are
-    names or expressions. Rows with a missing one, or of another subject, are passed over.
+    ``(time, value)``, or with another table first, as ``(visits, time, value)``. Times and values
+    are names or expressions. Rows with a missing one, or of another subject, are passed over.
 
     Parameters
     ----------
@@ -58,8 +61,8 @@ def tmerge(
     event, cumevent : dict, optional
         The value, or its running sum, in the row that ends at that time; else zero.
     tdc, cumtdc : dict, optional
-        The value, or its running sum, in the rows from that time on. Before the first it is missing,
-        or zero for a sum or where no value is named.
+        The value, or its running sum, in the rows from that time on. Before the first it is
+        missing, or zero for a sum or where no value is named.
     env
         As in `lm`.
 
@@ -128,24 +131,24 @@ def _read_change(
     subjects = np.arange(len(times))
     if source is not data:
         subjects = _match(as_labels(evaluate(id, source, env), "id="), ids, id)
-    is_used, values = np.isfinite(times) & (subjects >= 0), None
+    values, labels = np.ones(len(times)), None
     if parts[1:]:
         value = evaluate(parts[1], source, env)
         if isinstance(value, Factor) and value.kind != "logical" and not kind.startswith("cum"):
             value = as_factor(value, parts[1])
-            values = pd.Series(pd.Categorical.from_codes(value.codes, pd.Index(value.levels)))
-            is_used &= value.codes >= 0
+            values, labels = np.where(value.codes < 0, np.nan, value.codes), list(value.levels)
         else:
-            values = pd.Series(numeric(value, parts[1], f"The value of {name}"))
-            is_used &= values.notna().to_numpy()
-        values = values[is_used]
-    return _Change(name, kind, subjects[is_used], times[is_used], values)
+            values = numeric(value, parts[1], f"The value of {name}")
+    is_used = np.isfinite(times) & (subjects >= 0) & ~np.isnan(values)
+    is_used &= (values != 0) | (kind != "cumevent")  # a zero is no event
+    blank = np.nan if labels or (kind == "tdc" and parts[1:]) else 0
+    return _Change(name, kind, subjects[is_used], times[is_used], values[is_used], labels, blank)
 
 
 def _match(labels: Factor, ids: Factor, id: str) -> Indices:
     """Each label's row among the subjects, or -1."""
     is_numbers = labels.is_numbered and ids.is_numbered
-    known, asked = (pd.Index(f.levels if is_numbers else f.labels) for f in (ids, labels))
+    known, asked = (pd.Index(np.array(f.levels) if is_numbers else f.labels) for f in (ids, labels))
     places = known[ids.codes].get_indexer(asked)
     if len(asked) and (places < 0).all():
         raise DataError(
@@ -163,30 +166,22 @@ def _fill(
 ) -> Any:
     """The new column, for pieces of `rows` that have the keys `starts` and `stops`."""
     order = keys.argsort(kind="stable")
-    keys, subjects = keys[order], change.subjects[order]
-    values = pd.Series(np.ones(len(keys))) if change.values is None else change.values.iloc[order]
-    if change.kind == "cumevent":  # a zero is no event
-        keys, subjects, values = (part[values.to_numpy() != 0] for part in (keys, subjects, values))
+    keys, subjects, values = keys[order], change.subjects[order], change.values[order]
     if change.kind.startswith("cum"):
-        bounds = np.append(np.flatnonzero(np.diff(subjects, prepend=-1)), len(keys))
-        values = pd.Series(accumulate(np.array(values, dtype=np.float64), bounds))
-    elif (tied := np.flatnonzero(keys[1:] == keys[:-1])).size:
-        differs = values.iloc[tied].to_numpy() != values.iloc[tied + 1].to_numpy()
-        if differs.any():
-            who = ids.labels[ids.codes[subjects[tied[differs][0]]]]
-            raise DataError(f"{change.name} has two values at one time, for the subject {who}.")
+        accumulate(values, bounds_of(subjects, len(ids.codes)))
+    elif (clash := (keys[1:] == keys[:-1]) & (values[1:] != values[:-1])).any():
+        who = ids.labels[ids.codes[subjects[clash.argmax()]]]
+        raise DataError(f"{change.name} has two values at one time, for the subject {who}.")
     is_event = change.kind.endswith("event")
     latest = keys.searchsorted(stops if is_event else starts, "right") - 1
-    applies = (
-        np.append(keys, -1)[latest] == stops
-        if is_event
-        else np.append(subjects, -1)[latest] == rows
-    )
-    found = pd.Series(values.array.take(np.where(applies, latest, -1), allow_fill=True))
-    if change.kind == "tdc" and change.values is not None:
-        return found
-    if found.dtype.kind != "f":
-        levels = ["censored", *(level for level in found.cat.categories if level != "censored")]
-        return found.cat.set_categories(levels).fillna("censored")
-    found = found.fillna(0)
-    return found.astype(np.int64) if (found % 1 == 0).all() else found
+    own, wanted = (keys, stops) if is_event else (subjects, rows)
+    found = np.append(values, change.blank)[
+        np.where(np.append(own, -1)[latest] == wanted, latest, -1)
+    ]
+    if change.labels:
+        column = pd.Categorical.from_codes(
+            np.nan_to_num(found, nan=-1).astype(int), pd.Index(change.labels)
+        )
+        levels = dict.fromkeys(["censored", *change.labels])
+        return column.set_categories(list(levels)).fillna("censored") if is_event else column
+    return found.astype(np.int64) if change.blank == 0 and (found % 1 == 0).all() else found

@@ -89,7 +89,8 @@ class ModelCurves(Estimates):
     @cached_property
     def _cumhaz_se(self) -> Floats:
         if self.jumps.units:
-            return self.stepwise_se(self.errors)
+            variances = [self.errors(i).variances()[1:] for i in range(self.n_curves)]
+            return np.asarray(np.sqrt(np.concatenate(variances)))
         # All the curves at once. Without flows, the recursion of `errors` is two running sums.
         own = self.sizes**2 * self.jumps.means.variances[self.ks]
         total = accumulate(own, self.jump_bounds)

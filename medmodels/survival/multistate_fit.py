@@ -50,7 +50,7 @@ def multistate(
     missing: str = "drop",
     env: Mapping[str, Any] | None = None,
 ) -> MultistateResults:
-    """Fit a Cox model to each transition of a Markov process, with time from the start of the study.
+    """Fit a Cox model to each transition of a Markov process.
 
     Parameters
     ----------
@@ -60,8 +60,8 @@ def multistate(
     id, istate, censored
         As in `survfit`.
     only : dict, optional
-        For a term, the transitions that it acts on, each written as in ``"well -> ill"``. By default
-        every term acts on every transition that occurs, with its own coefficients.
+        For a term, the transitions that it acts on, each written as in ``"well -> ill"``. By
+        default every term acts on every transition that occurs, with its own coefficients.
     common : dict, optional
         For a term, transitions on which it has the same coefficients.
     shared : list of str, or a list of such lists, optional

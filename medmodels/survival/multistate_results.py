@@ -17,8 +17,9 @@ from medmodels.results.likelihood import HasLikelihood
 from medmodels.survival.cox_results import CoxResults
 from medmodels.survival.curves import Curves
 from medmodels.survival.intervals import Interval
+from medmodels.survival.keys import Level
 from medmodels.survival.prediction import exp
-from medmodels.survival.profiles import complete_rows
+from medmodels.survival.profiles import complete_rows, levels_of
 from medmodels.survival.proportionality import ProportionalityTest
 from medmodels.survival.timeline import read_times, slack
 from medmodels.survival.transition_curves import Backward, Forward, Intensities
@@ -60,8 +61,7 @@ class MultistateResults(Results, HasLikelihood):
 
     @property
     def transitions(self) -> pd.DataFrame:
-        kinds, counts, died = self._origins[1], self._cox._frame.counts, self._cox._observed
-        rows, events = tally(kinds, counts), tally(kinds, died if counts is None else died * counts)
+        rows, events = self._counts
         columns = {"at_risk": rows, "events": events, "censored": rows - events}
         return pd.DataFrame(columns, pd.Index(self._moves.names, name="transition"), dtype=np.int64)
 
@@ -96,8 +96,8 @@ class MultistateResults(Results, HasLikelihood):
         ctype : {1, 2}
             Breslow's jumps of the hazards, as in R, or Efron's.
         variance : {"delta", "aalen"}
-            The second is the model-based one of Andersen et al. (1993) and mstate. It is the smaller,
-            and too small where the jumps are large.
+            The second is the model-based one of Andersen et al. (1993) and mstate. It is the
+            smaller, and too small where the jumps are large.
 
         Examples
         --------
@@ -132,15 +132,12 @@ class MultistateResults(Results, HasLikelihood):
         if lag and self.robust:
             raise DataError("Aalen's variance assumes independent rows, and this fit is robust.")
         kind = Forward if horizon is None else Backward
-        levels = [rows.index.to_flat_index().set_names("row")] * (len(rows.x) > 1)
-        levels += [pd.Index(names, name="from")] * (len(names) > 1)
-        keys = pd.MultiIndex.from_product(levels) if len(levels) > 1 else next(iter(levels), None)
         span = f"at time {window[0]:g}" if horizon is None else f"at each time, to {window[1]:g}"
         return Curves(
             _title="Transition probabilities",
             _setup={"Model": self._call.text(self.formula), "From": f"{', '.join(names)}, {span}"},
             _estimates=kind(jumps, moves, profiles, [*map(moves.states.index, names)], window, lag),
-            _keys=keys,
+            _levels=levels_of(rows) + [Level("from", names)] * (len(names) > 1),
             _interval=interval,
             _is_stacked=True,
         )
@@ -237,6 +234,12 @@ class MultistateResults(Results, HasLikelihood):
         return pd.Series(values[order], pd.MultiIndex.from_arrays([labels, transitions]))
 
     @property
+    def _counts(self) -> tuple[Floats, Floats]:
+        """Each transition's rows at risk, and its events."""
+        kinds, counts, died = self._origins[1], self._cox._frame.counts, self._cox._observed
+        return tally(kinds, counts), tally(kinds, died if counts is None else died * counts)
+
+    @property
     def _n_parameters(self) -> int:
         return self._estimate.basis.rank
 
@@ -254,8 +257,8 @@ class MultistateResults(Results, HasLikelihood):
 
     def _setup(self) -> Facts:
         moves, facts = self._moves, self._cox._setup()
-        counts = self.transitions.itertuples()
-        own = {str(row.Index): f"{row.events} events in {row.at_risk} rows" for row in counts}
+        lines = zip(moves.names, *self._counts, strict=True)
+        own = {name: f"{events:.0f} events in {rows:.0f} rows" for name, rows, events in lines}
         groups = (np.flatnonzero(moves.baselines == i) for i in range(moves.n_baselines))
         if shared := [" and ".join(moves.names[j] for j in own) for own in groups if len(own) > 1]:
             facts["Shared baseline"] = "; ".join(shared)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from medmodels.numerics._newton import Objective, maximize
-from medmodels.numerics._symmetric import invert, solve
+from medmodels.numerics._symmetric import quadratic_form, solve
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.restricted import Restricted
 from medmodels.numerics.solution import Solution, Status
@@ -46,11 +48,11 @@ class Problem:
     def width(self) -> int:
         return int(self.z.shape[1] + self.n_strata * (self.fixed is None))
 
-    @property
+    @cached_property
     def constant(self) -> float:
         """What takes the likelihood from the log times to the times."""
-        is_exact = self.bounds.codes == 1
-        return -float(self.weights[is_exact] @ self.bounds.y[is_exact]) if self.law.is_logged else 0
+        exact = self.weights * (self.bounds.codes == 1)
+        return -float(exact @ self.bounds.y) if self.law.is_logged else 0
 
     def thetas(self, coef: Floats) -> Floats:
         return coef[self.z.shape[1] :] if self.fixed is None else np.full(self.n_strata, self.fixed)
@@ -86,11 +88,17 @@ class Problem:
             exposure = (y**2 - (0 if bounds.start is None else bounds.start**2)) / 2
             y = np.full(len(y), np.log(shares @ (bounds.codes > 0) / (shares @ exposure)))
         weighted, y = self.z.T * shares, y - self.offset
-        coef = np.nan_to_num(solve(weighted @ self.z, weighted @ y))
-        gaps = (y - self.z @ coef)[shares > 0]
+        gram = weighted @ self.z
+        gaps = (y - self.z @ solve(gram, weighted @ y)) * (shares > 0)
         # A scale this wide leaves no row so far out that it decides the first steps.
-        spread = max(float(np.sqrt(shares[shares > 0] @ gaps**2)), np.abs(gaps).max() / 6, 1e-300)
-        theta = np.log(spread) if self.law.has_scale else 0
+        spread = max(math.sqrt(shares @ gaps**2), np.abs(gaps).max() / 6, 1e-300)
+        theta = math.log(spread) if self.law.has_scale else 0
+        if self.law.errors == "extreme" and self.fixed is None and bounds.upper is None:
+            # The level at which as many events are expected as were seen.
+            y = y + spread * math.log(
+                shares @ np.exp(gaps / spread) / (shares @ (bounds.codes > 0))
+            )
+        coef = solve(gram, weighted @ y)
         return np.append(coef, np.full(self.width - len(coef), theta))
 
     def fit(self, point: Floats, free: Floats | None = None) -> Maximum:
@@ -130,7 +138,7 @@ class _Concave(Objective):
             whole.gradient,
             whole.information,
         )
-        if not np.isfinite(invert(whole.information)).all():
+        if math.isnan(quadratic_form(whole.information, whole.gradient)):
             if not np.isfinite(whole.information).all():
                 self.value = -np.inf
                 return 0

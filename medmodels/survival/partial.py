@@ -53,7 +53,7 @@ def fit_partial(
     units: Units | None = None,
     correction: Callable[[Floats], Floats] | None = None,
 ) -> dict[str, Any]:
-    """Most of the fields of `PartialResults`. A `correction` gives what to add to each unit's score."""
+    """Most of the fields of `PartialResults`. A `correction` is added to each unit's score."""
     warnings = alias_warnings(frame, basis, CONSTANT)
     if robust and subjects:
         warnings += cluster_warnings(frame, subjects, basis.rank)

@@ -15,7 +15,7 @@ from medmodels.formula import BAND, Groups
 from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.results import Comparable, Facts, Test
-from medmodels.results.wald import exponentiated
+from medmodels.results.wald import exponentiated, table_of_tests
 from medmodels.survival.cohort import NullFit
 from medmodels.survival.curves import Curves
 from medmodels.survival.estimates import Census, Quantity
@@ -58,8 +58,7 @@ class PartialResults(HazardResults):
 
     @property
     def tests(self) -> pd.DataFrame:
-        rows = {name: (t.statistic, t.df, t.pvalue) for name, t in self._tests.items()}
-        return pd.DataFrame(rows.values(), list(rows), ["statistic", "df", "p_value"])
+        return table_of_tests(self._tests)
 
     @checked_options
     def zph(
@@ -165,7 +164,7 @@ class PartialResults(HazardResults):
             _title=f"Predicted {quantity}",
             _setup={"Model": self._call.text(self.formula), "Standard errors": errors},
             _estimates=ModelCurves(quantity, profiles, jumps, self._timeline, census),
-            _keys=profiles.keys,
+            _levels=profiles.levels,
             _interval=interval,
         )
 

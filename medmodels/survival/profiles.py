@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from medmodels.errors import DataError
 from medmodels.formula import Frame, Groups, NewRows, as_factor, names_strata, new_rows, numeric
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.survival.influence import bounds_of
+from medmodels.survival.keys import Level
 from medmodels.survival.prediction import Predictor
 from medmodels.survival.timeline import Timeline, slack
 
@@ -22,7 +22,7 @@ class Profiles(NamedTuple):
     Each piece has its covariates and stratum, and the timeline's places from `first` until `end`.
     """
 
-    keys: pd.Index[Any] | None
+    levels: list[Level]
     bounds: Indices
     origins: Floats
     x: Floats
@@ -46,6 +46,11 @@ def complete_rows(frame: Frame, data: Any, with_strata: bool, **roles: str) -> N
     return rows if rows.offset is not None else replace(rows, offset=np.zeros(len(rows.x)))
 
 
+def levels_of(rows: NewRows) -> list[Level]:
+    """One row needs no label."""
+    return [Level(str(rows.index.name or "row"), rows.index.tolist())] * (len(rows.x) > 1)
+
+
 def read_profiles(
     frame: Frame, predictor: Predictor, line: Timeline, data: Any, id: str | None
 ) -> Profiles:
@@ -61,17 +66,14 @@ def read_profiles(
         rows = complete_rows(frame, data, with_strata=names_strata(frame, data))
         assert rows.offset is not None
         x, offset, strata = rows.x, rows.offset, rows.strata
-        levels += [rows.index.set_names("row") if rows.index.names == [None] else rows.index]
-    if len(x) == 1:
-        levels.clear()
+        levels = levels_of(rows)
     if strata is None:
         n = len(line.bounds) - 1
         strata, x, offset = np.tile(np.arange(n), len(x)), x.repeat(n, axis=0), offset.repeat(n)
         if frame.strata:
-            levels = [level.to_flat_index() for level in levels] + [frame.strata.index]
-    keys = pd.MultiIndex.from_product(levels) if len(levels) > 1 else next(iter(levels), None)
+            levels.append(Level(frame.strata.name, frame.strata.levels))
     pieces = x, offset, strata, line.bounds[strata], line.bounds[strata + 1]
-    return Profiles(keys, np.arange(len(x) + 1), np.full(len(x), line.origin), *pieces)
+    return Profiles(levels, np.arange(len(x) + 1), np.full(len(x), line.origin), *pieces)
 
 
 def _read_paths(frame: Frame, line: Timeline, data: Any, id: str) -> Profiles:
@@ -100,5 +102,5 @@ def _read_paths(frame: Frame, line: Timeline, data: Any, id: str) -> Profiles:
     pieces = rows.x[order], rows.offset[order], strata, first, end
     last = np.minimum(stop, line.times[line.bounds[strata + 1] - 1])[bounds[1:] - 1]
     return Profiles(
-        paths.index if len(paths) > 1 else None, bounds, start[bounds[:-1]], *pieces, last
+        [Level(id, paths.levels)] * (len(paths) > 1), bounds, start[bounds[:-1]], *pieces, last
     )

@@ -1,7 +1,7 @@
 """Score tests for effects that change with time (Grambsch and Therneau, 1994).
 
-The score and information for the columns times g(t) are those of the model itself, with each event's
-weight multiplied by g or by its square. So the usual sweep gives them.
+The score and information for the columns times g(t) are those of the model itself, with each
+event's weight multiplied by g or by its square. So the usual sweep gives them.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.estimate import Estimate
 from medmodels.results import Reference, Test
 from medmodels.results.plots import scatter_band_plots
+from medmodels.results.wald import table_of_tests
 from medmodels.survival.cohort import Cohort
 from medmodels.survival.follow_up import FollowUp
 from medmodels.survival.residuals import schoenfeld
@@ -42,14 +43,19 @@ class ProportionalityTest:
     table : DataFrame
         The chi-squared ``statistic``, ``df`` and ``p_value`` of each term, and the ``GLOBAL`` test.
     residuals : DataFrame
-        The scaled Schoenfeld residuals, by time. Their mean at a time estimates the coefficient then.
+        The scaled Schoenfeld residuals, by time. Their mean at a time estimates the coefficient
+        then.
     """
 
-    table: pd.DataFrame
+    _tests: dict[str, Test]
     _frame: Frame
     _cohort: Cohort
     _estimate: Estimate
     _scale: Floats  # of each event time
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return table_of_tests(self._tests)
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
@@ -138,15 +144,12 @@ def check_proportionality(
     parts = {name: columns[j : j + 1] for j, name in enumerate(design.names)}
     if by_term:
         parts = {block.label: columns[block.columns] for block in design.blocks}
-    rows = {}
+    tests = {}
     for name, own in [*parts.items(), ("GLOBAL", columns)]:
-        if (places := (kept.cumsum() - 1)[own[kept[own]]]).size:
-            test = Test(
-                quadratic_form(variance[np.ix_(places, places)], score[places]), len(places)
-            )
-            rows[name] = test.statistic, test.df, test.pvalue
-    table = pd.DataFrame(rows.values(), list(rows), ["statistic", "df", "p_value"])
-    return ProportionalityTest(table, frame, cohort, estimate, scale)
+        if len(places := (kept.cumsum() - 1)[own[kept[own]]]):
+            statistic = quadratic_form(variance[places][:, places], score[places])
+            tests[name] = Test(statistic, len(places))
+    return ProportionalityTest(tests, frame, cohort, estimate, scale)
 
 
 def _time_scale(frame: Frame, follow_up: FollowUp, times: Floats, transform: Any) -> Floats:

@@ -1,4 +1,4 @@
-"""The rate of recurrent events, with no assumption on how a subject's events depend on each other."""
+"""The rate of recurrent events, however a subject's events depend on each other."""
 
 from __future__ import annotations
 
@@ -135,8 +135,8 @@ class RatesResults(PartialResults):
         Returns
         -------
         DataFrame
-            The ``statistic``, ``df`` and ``p_value``; and for a term of one column, the ``slope`` of
-            its log ratio in a unit of time, with its ``se``. Interactions are left out.
+            The ``statistic``, ``df`` and ``p_value``; and for a term of one column, the ``slope``
+            of its log ratio in a unit of time, with its ``se``. Interactions are left out.
 
         Examples
         --------

@@ -196,8 +196,8 @@ class SaturatingResults(Results):
 
     def _notes(self) -> list[str]:
         return [
-            "The errors treat the points as independent, which those of a cumulative hazard are not. "
-            "For inference, use survreg(dist='saturating')."
+            "The errors treat the points as independent, which those of a cumulative hazard are "
+            "not. For inference, use survreg(dist='saturating')."
         ]
 
     def _glance(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, listing
-from medmodels.formula import Memory, as_pandas, evaluate, name_rows, read_formula
+from medmodels.formula import Memory, Table, as_pandas, evaluate, name_rows, read_formula
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.survival.follow_up import as_surv
 from medmodels.survival.timeline import read_times, slack, spans
@@ -72,8 +73,8 @@ def surv_split(
     first, last = np.zeros(len(table)) if span.start is None else span.start, span.stop
     if (empty := last <= first).any():
         raise DataError(
-            f"The stop time is not after the start time in {name_rows(table.index, empty)}. A piece "
-            "is at risk on (start, stop], so each needs some length."
+            f"The stop time is not after the start time in {name_rows(table.index, empty)}. A "
+            "piece is at risk on (start, stop], so each needs some length."
         )
     is_known = np.isfinite(first + last + span.status)
     margin = slack(np.sort(np.append(cuts, last[is_known][:1000])), last[is_known])
@@ -91,29 +92,33 @@ def surv_split(
         a or b or c
         for a, b, c in zip((start, end, event), own, ("tstart", "tstop", "event"), strict=False)
     ]
-    kept = list(table) if parts.has_dot else parts.predictors.names
+    kept = table.columns.tolist() if parts.has_dot else parts.predictors.names
     if unknown := [name for name in kept if name not in table]:
         raise DataError(f"The data have no column {listing(unknown)}.")
     added = [*zip(names, (starts, stops, _coded(status, span.causes, span.censored)), strict=True)]
     added += [(name, values) for name, values in ((episode, stretches + 1), (id, rows + 1)) if name]
-    return with_columns(table[[name for name in kept if name not in own[:3]]], rows, added)
+    return with_columns(table, rows, added, [name for name in kept if name not in own[:3]])
 
 
 def cut_rows(first: Indices, end: Indices, width: int) -> tuple[Indices, Indices, Indices]:
-    """For rows that each become a range: the row of each piece, the rows' bounds, and the ranges."""
+    """Rows each become a range. Returns each piece's row, the rows' bounds, and the ranges."""
     if (n := int((end - first).sum())) * (width + 3) > _MAX_CELLS:
         raise DataError(f"That would make {n:,} rows. For effects that change with time, use tt().")
     return np.arange(len(first)).repeat(end - first), *spans(first, end)
 
 
-def with_columns(table: pd.DataFrame, rows: Indices, added: list[tuple[str, Any]]) -> pd.DataFrame:
+def with_columns(
+    table: pd.DataFrame, rows: Indices, added: list[tuple[str, Any]], kept: list[Any] | None = None
+) -> pd.DataFrame:
     """Some rows of a table under new labels, with more columns."""
-    names = [*table, *(name for name, _ in added)]
-    if twice := [name for name, _ in added if names.count(name) > 1]:
+    kept = table.columns.tolist() if kept is None else kept
+    names = [*kept, *(name for name, _ in added)]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"The result would have two columns named {twice[0]!r}. Rename one.")
-    taken = table.take(rows)
-    taken.index = pd.RangeIndex(len(rows))
-    return pd.concat([taken, pd.DataFrame(dict(added), copy=False)], axis=1)
+    source = Table(table)
+    return pd.DataFrame(
+        {name: source.stored(name).take(rows) for name in kept} | dict(added), copy=False
+    )
 
 
 def _coded(status: Floats, causes: tuple[str, ...], censored: str) -> Any:

@@ -67,6 +67,6 @@ def _check_order(
     overlaps: Mask = start[after] < follow_up.stop[before]
     if overlaps.any():
         raise DataError(
-            f"A subject is in two rows at once, in {name_subjects(frame, ids, after[overlaps])}. Write "
-            "Surv(start, stop, state), with a row for each stay; episodes() makes such rows."
+            f"A subject is in two rows at once, in {name_subjects(frame, ids, after[overlaps])}. "
+            "Write Surv(start, stop, state), with a row for each stay; episodes() makes such rows."
         )

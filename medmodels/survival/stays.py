@@ -31,7 +31,8 @@ def episodes(
     """Lay out each patient's path through some states, for `multistate` and `survfit`.
 
     A patient moves to the earliest of the next states that was reached. One who reached none is
-    censored where the follow-up for the final states ends. All that follows a final state is ignored.
+    censored where the follow-up for the final states ends. All that follows a final state is
+    ignored.
 
     Parameters
     ----------
@@ -92,7 +93,7 @@ def episodes(
         stop = np.where(moves, stop, ends[rows])
         refuse(
             rows[~(stop >= since[rows])],
-            f"Follow-up ends, or goes on, before {order[state]!r} began, or its end is missing, in {{}}.",
+            f"A time after {order[state]!r} is missing, or is before that state began, in {{}}.",
         )
         targets = np.where(moves, np.take(nexts[state], options.argmin(axis=0)), 0)
         stays.append(
@@ -127,7 +128,8 @@ def _read_graph(states: Any, transitions: Any) -> tuple[list[str], list[list[int
         raise DataError("states and transitions must be dicts, as in the example of episodes.")
     if len(first := [name for name in transitions if name not in states]) != 1:
         raise DataError(
-            f"One state of transitions is the first, and has no entry in states; not {listing(first) or 'none'}."
+            "Just one state of transitions is the first, and has no entry in states. Here that is "
+            f"true of {listing(first) or 'none'}."
         )
     graph = {
         source: [

@@ -48,8 +48,8 @@ def survdiff(
         ``Surv(time, status) ~ group``, and any ``strata()`` within which to compare. The log-rank
         test also takes ``Surv(start, stop, status)``.
     rho : float
-        Weight each time by the pooled survival to this power (Harrington and Fleming, 1982). 1 gives
-        Peto's test, which stresses early differences.
+        Weight each time by the pooled survival to this power (Harrington and Fleming, 1982). 1
+        gives Peto's test, which stresses early differences.
     trend : bool or array_like
         Test a trend across the groups, on one degree of freedom. True scores numbers by their
         values, and a categorical's levels by their order. Or give a score for each group.
@@ -159,7 +159,8 @@ class SurvivalTest:
     statistic, df, pvalue : float
         Those of the chi-squared test. For Gray's, each is a Series by cause.
     table : DataFrame
-        Each group's rows ``n``, and its ``observed`` and ``expected`` events, weighted as in the test.
+        Each group's rows ``n``, and its ``observed`` and ``expected`` events, weighted as in the
+        test.
     cov : DataFrame
         That of the observed less the expected. For Gray's test, both frames are by cause too.
     """

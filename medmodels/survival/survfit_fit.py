@@ -18,7 +18,9 @@ from medmodels.survival.curves import Curves
 from medmodels.survival.estimates import Census, Estimates
 from medmodels.survival.follow_up import FollowUp, as_surv, read_follow_up, read_ids, successive
 from medmodels.survival.intervals import Interval
-from medmodels.survival.kaplan_meier import KaplanMeier, Sample
+from medmodels.survival.kaplan_meier import KaplanMeier
+from medmodels.survival.keys import Level
+from medmodels.survival.samples import Sample
 from medmodels.survival.states import States, read_states
 from medmodels.survival.timeline import Timeline, slack
 from medmodels.survival.units import Units, describe_robust, row_weights, why_robust
@@ -76,7 +78,8 @@ def survfit(
         The code for no event, in a status whose other codes are competing causes or states. A
         label such as "censored" is found by itself.
     id, istate : str, optional
-        Each row's subject, and the state that it is in. By default that is the subject's last event.
+        Each row's subject, and the state that it is in. By default that is the subject's last
+        event.
     robust, weights
         As in `coxph`. The robust variance is the infinitesimal jackknife, which several states
         always have.
@@ -128,7 +131,7 @@ def survfit(
         _title=_title(estimates, stype),
         _setup=setup,
         _estimates=estimates,
-        _keys=frame.strata.index if frame.strata else None,
+        _levels=[Level(frame.strata.name, frame.strata.levels)] if frame.strata else [],
         _interval=interval,
         _sizes=_count_subjects(frame, ids, follow_up),
     )

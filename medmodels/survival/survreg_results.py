@@ -35,8 +35,8 @@ class SurvregResults(Results, HasLikelihood):
     scale : float or Series
         That of the errors, by stratum if there are any. A Weibull's shape is its inverse.
     ancillary : DataFrame
-        The ``estimate`` and ``std_error`` of each estimated log scale; or of the saturating hazard's
-        rate b. Its a is the exponential of the intercept.
+        The ``estimate`` and ``std_error`` of each estimated log scale; or of the saturating
+        hazard's rate b. Its a is the exponential of the intercept.
     llf, llnull, aic, bic : float
         Of the times themselves, so that they compare across laws. The null model has no terms.
     robust : bool
@@ -88,8 +88,9 @@ class SurvregResults(Results, HasLikelihood):
         newdata : optional
             By default the rows that were fitted. A row with a missing value gives NaN.
         type : {"response", "lp", "quantile", "mean", "survival"}
-            As in R, the first is the linear predictor on the scale of time. That is a Weibull's 63rd
-            percentile, and the median of the symmetric laws. The saturating hazard gives its median.
+            As in R, the first is the linear predictor on the scale of time. That is a Weibull's
+            63rd percentile, and the median of the symmetric laws. The saturating hazard gives its
+            median.
         p : float or array_like, optional
             For "quantile", the shares that have had the event; by default a half.
         times : float or array_like, optional
@@ -102,7 +103,8 @@ class SurvregResults(Results, HasLikelihood):
         Returns
         -------
         Series or DataFrame
-            A column for each of a list of `p` or `times`; or ``fit``, ``se``, ``lower`` and ``upper``.
+            A column for each of a list of `p` or `times`; or ``fit``, ``se``, ``lower`` and
+            ``upper``.
 
         Examples
         --------

@@ -13,11 +13,13 @@ from medmodels.survival.timeline import spans
 class Means:
     """Efron's rule takes several `steps` at a time, each with less of the events at risk.
 
-    `moments` has S1 / S0, the events' part of that, and their part of S0. `weights` are the events'.
+    `moments` has S1 / S0, the events' part of that, and their part of S0. `weights` are the
+    events'.
     """
 
     def __init__(self, moments: Floats, steps: Floats, weights: Floats) -> None:
-        self.whole, self.lost = np.split(moments[:, :-1], 2, axis=1)
+        p = moments.shape[1] // 2
+        self.whole, self.lost = moments[:, :p], moments[:, p:-1]
         self.lost_share, self.shares = moments[:, -1], weights / steps
         counts = steps.astype(np.intp)
         self.bounds, ordinals = spans(0 * counts, counts)
@@ -25,10 +27,16 @@ class Means:
         self.fractions = ordinals / steps[self.times]
         self.inverses = 1 / (1 - self.fractions * self.lost_share[self.times])
 
-    @property
-    def of_steps(self) -> Floats:
-        left = self.whole[self.times] - self.fractions[:, None] * self.lost[self.times]
-        return np.asarray(left * self.inverses[:, None])
+    def cubes(self, matrix: Floats) -> Floats:
+        """The sum over all steps, by the events' weights, of m (m' matrix m) for the mean m."""
+        whole, lost, cubed = self.whole, self.lost, self.inverses**2 * self.inverses
+        sums = []
+        for _ in range(4):  # a step's mean is (whole - fraction * lost) * inverse
+            sums.append(self._sums(cubed) * self.shares)
+            cubed = -cubed * self.fractions
+        pairs = (whole, whole), (2 * whole, lost), (lost, lost)
+        forms = np.array([np.einsum("ij,ij->i", a @ matrix, b) for a, b in pairs])
+        return np.asarray((forms * sums[:3]).sum(0) @ whole + (forms * sums[1:]).sum(0) @ lost)
 
     @property
     def averages(self) -> Floats:
@@ -37,7 +45,7 @@ class Means:
 
     @cached_property
     def by_hazard(self) -> Floats:
-        """Weighted by the steps' parts of the jump: minus the slope of its log in the coefficients."""
+        """Weighted by the steps' parts of the jump, so minus the gradient of the jump's log."""
         return self._weighted(self.inverses)
 
     @cached_property

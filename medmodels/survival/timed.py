@@ -213,7 +213,7 @@ def _joined(
     null_space: Floats,
     spread: Floats,
 ) -> Basis:
-    """The basis of the whole design, from that of the `others` and what the clock's `columns` add."""
+    """The basis of the whole design, from that of the `others` and the clock's `columns`."""
     n, p = len(others) + len(columns), basis.rank
     transform, aliased = np.zeros((n, p + len(columns))), np.ones(n, dtype=bool)
     transform[others, :p], transform[columns, p:] = basis.transform, np.eye(len(columns))

@@ -18,7 +18,10 @@ from medmodels.survival.risk_sets import RiskSets, find_runs
 
 @dataclass(frozen=True)
 class Timeline:
-    """Stratum s has the places ``bounds[s]:bounds[s + 1]``. A row is at risk from `first` to `last`."""
+    """Stratum s has the places ``bounds[s]:bounds[s + 1]``.
+
+    A row is at risk from its place `first` to its place `last`, at which it stops.
+    """
 
     follow_up: FollowUp
     times: Floats
@@ -33,7 +36,7 @@ class Timeline:
         # The sweep's times fall, so with the strata reversed too, all is in reverse order.
         runs = find_runs(follow_up, every, None if strata is None else top - strata)
         n = len(runs.times)
-        bounds = np.append(0, np.bincount(runs.strata, minlength=top + 1)[::-1].cumsum())
+        bounds = n - runs.strata.searchsorted(np.arange(top + 1, -1, -1))
         first = np.subtract(n, runs.ends, out=runs.ends)
         last = np.subtract(n - 1, runs.codes >> 1, out=runs.codes)
         return cls(follow_up, runs.times[::-1].copy(), bounds, first, last)
@@ -99,7 +102,7 @@ def read_times(times: Any, name: str = "times") -> Floats:
 
 def slack(known: Floats, asked: Floats) -> float:
     """How far a time that is `asked` for may be from one of the rising `known`, and still be it."""
-    return 0 if (known % 1 == 0).all() and (asked % 1 == 0).all() else time_tolerance(known)
+    return 0 if all((np.rint(v) == v).all() for v in (asked, known)) else time_tolerance(known)
 
 
 def accumulate(values: Floats, bounds: Indices) -> Floats:
@@ -118,7 +121,8 @@ def product_before(hazard: Floats, bounds: Indices) -> Floats:
 
 def spans(starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
     """The ranges between `starts` and `stops` end to end, after their bounds."""
-    bounds = np.append(0, (stops - starts).cumsum())
+    bounds = np.zeros(len(starts) + 1, dtype=np.intp)
+    np.cumsum(stops - starts, out=bounds[1:])
     return bounds, np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], stops - starts)
 
 

@@ -53,7 +53,8 @@ class Intensities(NamedTuple):
         places, sources = is_new.cumsum() - 1, moves.sources[kinds]
         gaps = (x @ estimate.transform)[kinds] - jumps.anchors[ks]
         sizes = exp(np.minimum(jumps.levels[ks] + gaps @ estimate.working + offset, 600))
-        # A high risk among few can make jumps that sum past 1. All then leave, in those proportions.
+        # A high risk among few can make jumps that sum past 1. All then leave, in those
+        # proportions.
         cells = places * len(moves.states) + sources
         totals = tally(cells, sizes)[cells]
         sizes, rates = sizes / np.maximum(totals, 1), sizes * (totals <= 1 + 1e-9)
@@ -71,8 +72,8 @@ class Intensities(NamedTuple):
 class _Probabilities(Estimates):
     """A curve for each profile and each of the states `leaving`.
 
-    A jump's error acts on the probabilities before it; or in Aalen's variance, with a `lag` of 1, on
-    those after it.
+    A jump's error acts on the probabilities before it; or in Aalen's variance, with a `lag` of 1,
+    on those after it.
     """
 
     quantity = "probability"
@@ -101,7 +102,7 @@ class _Probabilities(Estimates):
     def se(self) -> Floats:
         return np.sqrt(self._joined(self._variances))
 
-    @property
+    @cached_property
     def starts(self) -> Floats:
         return np.array([path[0] for path in self._paths])
 
@@ -127,7 +128,7 @@ class Forward(_Probabilities):
 
     @property
     def final_states(self) -> list[int]:
-        return [j for j in range(len(self.states)) if j not in self.moves.sources]
+        return [j for j in range(len(self.states)) if j not in self.moves.sources.tolist()]
 
     def errors(self, curve: int) -> Errors:
         own, n_steps = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,11 +32,11 @@ class Units:
         counts = None if frame.counts is None else frame.counts[chosen]
         return cls(None, frame.rows.n_used if rows is None else len(rows), counts)
 
-    @property
+    @cached_property
     def of_rows(self) -> Indices:
         return np.arange(self.size) if self.codes is None else self.codes
 
-    @property
+    @cached_property
     def occurrences(self) -> Floats:
         return np.ones(self.size) if self.counts is None else self.counts
 

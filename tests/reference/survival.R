@@ -110,6 +110,7 @@ do.call(crossed, c(list(aj, "entered", causes), id_weights))
 marrow_curves <- c("Surv(start, stop, state) ~ 1", "Surv(start, stop, state) ~ group")
 do.call(crossed, c(list(aj, "marrow", marrow_curves), with_each(id_weights, list(list(istate = "istate")))))
 aj("marrow", marrow_curves[1], list(id = "id"))
+aj("marrow", marrow_curves[2], list(id = "id", istate = "istate", start_time = 16))
 aj("marrow", marrow_curves[1], list(id = "id", istate = "istate", start_time = 20))
 
 log_rank <- function(set, formula, options) {
