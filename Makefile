@@ -9,7 +9,7 @@ demo: $(VENV)/built
 	$(BIN)/python vignettes/demo.py
 
 test: $(VENV)/test-tools
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 lint: $(VENV)/lint-tools
 	$(BIN)/ruff check .

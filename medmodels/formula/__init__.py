@@ -5,7 +5,7 @@ The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expres
 """
 
 from medmodels.formula.call import Memory
-from medmodels.formula.clock import Clock
+from medmodels.formula.clock import Clock, name_functions
 from medmodels.formula.columns import as_pandas, evaluate
 from medmodels.formula.design import Design, check_size
 from medmodels.formula.effects import Effects, read_effects
@@ -16,6 +16,7 @@ from medmodels.formula.newdata import BAND, NewRows, headings, names_strata, new
 from medmodels.formula.outcome import Response, read_response
 from medmodels.formula.penalised import Spline
 from medmodels.formula.phases import Phases
+from medmodels.formula.responses import says_censored, surv_arguments
 from medmodels.formula.table import Table, name_rows
 from medmodels.formula.terms import read_formula, update_formula
 from medmodels.formula.values import Factor, Matrix, Surv, as_factor, as_labels, label_of
@@ -48,6 +49,7 @@ __all__ = [
     "label_of",
     "model_frame",
     "model_matrix",
+    "name_functions",
     "name_rows",
     "names_strata",
     "new_rows",
@@ -58,5 +60,7 @@ __all__ = [
     "read_formula",
     "read_response",
     "read_visits",
+    "says_censored",
+    "surv_arguments",
     "update_formula",
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,26 @@ from medmodels.formula.scope import Scope
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table
 from medmodels.numerics.arrays import Floats
+
+_USAGE = (
+    "Write a term as in tt(x, log(t)); or write tt(x), and give tt= a function of x and t, or a "
+    "list with one for each such term."
+)
+
+
+def name_functions(frame: Frame) -> Mapping[str, Callable[..., Any]]:
+    """Those in ``tt=`` by their terms, with "" for any term. So named, they outlast an update."""
+    bare = [node.label for node in frame.terms.special("tt") if len(node.args) == 1]
+    given = frame.options.get("tt")
+    if callable(given) and bare:
+        given = {"": given}
+    elif isinstance(given, list | tuple) and len(given) == len(bare):
+        given = dict(zip(bare, given, strict=True))
+    if given is not None and not (
+        isinstance(given, Mapping) and all(map(callable, given.values()))
+    ):
+        raise FormulaError(_USAGE)
+    return given or {}
 
 
 @dataclass(frozen=True)
@@ -34,20 +54,20 @@ class Clock:
     def read(cls, frame: Frame, event_times: Floats) -> Clock | None:
         """An expression learns what it needs, such as a mean, from the `event_times`."""
         blocks = [block for block in frame.design.blocks if block.variables[0].calls("tt")]
-        bare = [block for block in blocks if len(block.variables[0].args) == 1]
-        given = frame.options.get("tt")
-        functions = [given] * len(bare) if callable(given) else given or []
-        is_list = isinstance(functions, list | tuple) and all(map(callable, functions))
-        if not is_list or len(functions) != len(bare) or (given and not bare):
-            raise FormulaError(
-                "Write a term as in tt(x, log(t)); or write tt(x), and give tt= a function of x "
-                "and t, or a list with one for each such term."
-            )
+        functions = name_functions(frame)
         if not blocks:
             return None
         clock = cls([], [], [], frame.options["env"], Memory())
         for block in blocks:
-            rule = functions[bare.index(block)] if block in bare else block.variables[0].args[1]
+            node = block.variables[0]
+            rule = node.args[1] if node.args[1:] else functions.get(node.label, functions.get(""))
+            if rule is None:
+                raise FormulaError(_USAGE)
+            if callable(rule) and len(frame.design.levels.get(node, ())) > 0:
+                raise FormulaError(
+                    f"A function in tt= needs numbers, and {node.args[0].text} is not one. Write "
+                    f"tt(as.numeric(...)), or as in tt({node.args[0].text}, log(t))."
+                )
             for column in range(block.columns.start, block.columns.stop):
                 clock.columns.append(column)
                 clock.labels.append(block.label)
@@ -98,13 +118,11 @@ class Clock:
                     )
                 self._factors(rule, times)
                 continue
-            probe = [
-                values[np.linspace(0, len(values) - 1, 9).astype(int)]
-                for values in (x[:, j], times)
-            ]
-            probe[0][[0, -1]] = x[:, j].min(), x[:, j].max()
-            whole, part = (self._call(j, *(v[:n].copy() for v in probe)) for n in (9, 3))
-            if not np.allclose(whole[:3], part, 1e-10, 0):
+            spaced = (np.linspace(0, len(v) - 1, 3).astype(int) for v in (x, times))
+            own = (np.sort(v)[at] for v, at in zip((x[:, j], times), spaced, strict=True))
+            probe = np.reshape(np.meshgrid(*own), (2, -1))
+            whole, part = (self._call(j, *probe[:, at].copy()) for at in (slice(None), [2, 6]))
+            if not np.allclose(whole[[2, 6]], part, 1e-10, 0):
                 raise DataError(
                     f"The function for {self.labels[j]} must treat each x and t by itself. Give it "
                     "any mean, rank or knots as constants."

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import pandas as pd
 
-from medmodels.errors import FormulaError
+from medmodels.errors import DataError, FormulaError
 from medmodels.formula.call import Memory
 from medmodels.formula.mask import RowMask
 from medmodels.formula.scope import Scope
@@ -28,7 +28,8 @@ def evaluate(
 
 def as_pandas(data: Any) -> pd.DataFrame:
     """It may be the caller's own frame."""
-    Table(data)  # which refuses what is no table
+    if not Table(data).n_rows:
+        raise DataError("The data have no rows.")
     if isinstance(data, pd.DataFrame | Mapping):
         return data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
     frame: pd.DataFrame = nw.from_native(data, eager_only=True).to_pandas()

@@ -59,6 +59,13 @@ class Design:
         found = (b for b in self.blocks if [set(b.variables)] == list(map(set, products)))
         return next(found, None)
 
+    def term_columns(self, text: str) -> list[int]:
+        """Those of a block by its label, or of a term in all the blocks that it has."""
+        blocks = [block for block in self.blocks if block.label == text]
+        if not blocks and (term := self.find_term(text)):
+            blocks = [block for block in self.blocks if block.variables == term.variables]
+        return [j for block in blocks for j in range(block.columns.start, block.columns.stop)]
+
     def fill(self, values: Mapping[Node, Variable], n_rows: int) -> Floats:
         """The column-major matrix for variables that have this design's levels."""
         x = np.empty((n_rows, len(self.names)), order="F")

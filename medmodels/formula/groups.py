@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -27,6 +27,7 @@ class Groups:
     name: str
     factor: Factor
     is_ordered: bool = False  # by the user, and not by the alphabet
+    parts: tuple[Groups, ...] = ()  # of which these are the combinations
 
     def __len__(self) -> int:
         return len(self.factor.levels)
@@ -44,10 +45,12 @@ class Groups:
         return index
 
     def crossed(self, other: Groups) -> Groups:
-        return Groups(f"{self.name}, {other.name}", cross([self.factor, other.factor], ", ".join))
+        factor, parts = cross([self.factor, other.factor], ", ".join), (self.parts or (self,))
+        return Groups(f"{self.name}, {other.name}", factor, parts=(*parts, other))
 
     def take(self, rows: Indices) -> Groups:
-        return Groups(self.name, take(self.factor, rows).without_empty())
+        parts = tuple(part.take(rows) for part in self.parts)
+        return replace(self, factor=take(self.factor, rows).without_empty(), parts=parts)
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def new_rows(
                 f"The {name} was given as a vector, so it is unknown for new rows. Refit with the "
                 f"{name} as a column name or an expression."
             )
-    table = Table(data)
+    table = Table(_with_rows(data))
     table.set_to_zero(zeroed)
     mask = RowMask(Scope(table, frame.options["env"], frame.memory))
     designs = [frame.design, *(term.design for term in frame.random if with_random)]
@@ -140,7 +140,15 @@ def new_rows(
     return NewRows(table.index, positions, x, *parts, roles, used(subject), sides)
 
 
+def _with_rows(data: Any) -> Any:
+    """In a dict of new data, one value stands for a whole column."""
+    if not isinstance(data, Mapping) or not any(map(np.isscalar, data.values())):
+        return data
+    n = max((len(values) for values in data.values() if np.ndim(values)), default=1)
+    return {name: [value] * n if np.isscalar(value) else value for name, value in data.items()}
+
+
 def names_strata(frame: Frame, data: Any) -> bool:
     """Whether new data have any of the columns of the strata."""
-    table = Table(data)
+    table = Table(_with_rows(data))
     return any(name in table for node in frame.terms.special("strata") for name in node.names)

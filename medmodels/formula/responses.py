@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from medmodels.errors import DataError, choose, listing
 from medmodels.formula.call import Call
 from medmodels.formula.slips import check_is_labels
+from medmodels.formula.syntax import Node
 from medmodels.formula.values import Factor, Matrix, Surv, Value, as_factor, label_of
 from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats
@@ -40,6 +42,24 @@ def _surv(
     if found := _causes(call, event, type == "mstate"):
         return Surv(start, stop, *found)
     return Surv(start, stop, *_status(call, event))
+
+
+class SurvArguments(NamedTuple):
+    start: Node | None
+    stop: Node | None
+    status: Node | None
+
+
+def surv_arguments(node: Node | None) -> SurvArguments:
+    """The expressions in a ``Surv()``, by their roles, however they were given."""
+    pairs = list(zip(node.labels, node.args, strict=True)) if node and node.calls("Surv") else []
+    named, rest = dict(pairs), (arg for label, arg in pairs if not label)
+    time, time2, event = (
+        named.get(name) or next(rest, None) for name in ("time", "time2", "event")
+    )
+    if time2 and event:
+        return SurvArguments(time, time2, event)
+    return SurvArguments(None, time, time2 or event)
 
 
 def _status(call: Call, event: Value) -> tuple[Floats, str]:
@@ -88,9 +108,9 @@ def _causes(
     labels = factor.labels
     if censored is not None:
         censored = factor.spelling(censored)
-        if censored not in labels and not _is_censoring(censored):
+        if censored not in labels and not says_censored(censored):
             choose("censored", censored, labels)
-    elif len(plain := [label for label in labels if _is_censoring(label)]) == 1:
+    elif len(plain := [label for label in labels if says_censored(label)]) == 1:
         censored = plain[0]
     elif takes == "either":
         return None
@@ -104,13 +124,13 @@ def _causes(
         raise DataError(
             f"The status {name} has {len(causes):,} causes; the limit is {_MAX_CAUSES}."
         )
-    if twins := [label for label in causes if _is_censoring(label) and censored not in labels]:
+    if twins := [label for label in causes if says_censored(label) and censored not in labels]:
         raise DataError(f"The status {name} has no {censored!r}. Give censored={twins[0]!r}.")
     codes = [0 if label == censored else causes.index(label) + 1 for label in labels]
     return np.array([*codes, np.nan])[factor.codes], f"{name} is not {censored}", causes, censored
 
 
-def _is_censoring(label: str) -> bool:
+def says_censored(label: str) -> bool:
     return label in ("0", "False") or label.casefold().startswith("cens")
 
 

@@ -83,6 +83,10 @@ def anova(*fits: Results) -> pd.DataFrame:
             raise DataError(
                 f"The negative binomial {small.formula} is not nested in a Poisson fit."
             )
+        if before.scales != after.scales and before.scales[0] >= after.scales[0]:
+            raise DataError(
+                f"A fit with {before.scales[1]} is not nested in one with {after.scales[1]}."
+            )
         if method == "Wald" and after.is_robust and df == len(added) > 0:
             test = large.wald_test(added)
         elif method == "Wald" or not df:

@@ -96,6 +96,10 @@ class Results(ABC):
         """That of each row of `contrasts`, or of each coefficient."""
         return self._reference
 
+    def _inference(self, alpha: float) -> Reference:
+        """That of the coefficients' own tests and limits, which need not be Wald's."""
+        return self._reference_for()
+
     def _joint_reference(self, contrasts: Floats) -> Reference:
         return self._reference
 
@@ -198,7 +202,8 @@ class Results(ABC):
         Intercept -1.524 -0.679
         smoke      0.079  1.335
         """
-        wald, estimate = self._wald(alpha), self._estimate
+        estimate = self._estimate
+        wald = self._reference_for().table(estimate.coef, estimate.se, alpha)
         limits = np.column_stack([wald["conf_low"], wald["conf_high"]])
         if choose("method", method, ("wald", "profile")) == "profile":
             units = np.where(estimate.estimable, estimate.se, 1 / estimate.basis.spread)
@@ -264,9 +269,9 @@ class Results(ABC):
         chi2 = 24.09 on 3 df, p = 2.4e-05
         """
         design, estimate = self._frame.design, self._estimate
-        if isinstance(hypothesis, str) and (term := design.find_term(hypothesis)):
-            rows = np.eye(len(design.names))[term.columns]
-            kept = ~estimate.basis.aliased[term.columns]
+        if isinstance(hypothesis, str) and (columns := design.term_columns(hypothesis)):
+            rows = np.eye(len(design.names))[columns]
+            kept = ~estimate.basis.aliased[columns]
             hypothesis = rows[kept] if kept.any() else rows
         test = Hypothesis.read(hypothesis, design.names, estimate)
         working = test.matrix @ estimate.transform
@@ -418,14 +423,16 @@ class Results(ABC):
 
     def _table(self, alpha: float) -> list[list[str]]:
         design, shown = self._frame.design, self._shown
-        table = coefficient_table(design, self._estimate, self._reference_for(), self._ratio, alpha)
+        table = coefficient_table(
+            design, self._estimate, self._inference(alpha), self._ratio, alpha
+        )
         return table if shown is None else list(compress(table, [True, *shown]))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._call.text(self.formula)}, {self.nobs} observations>"
 
     def _wald(self, alpha: float = 0.05) -> dict[str, Floats]:
-        return self._reference_for().table(self._estimate.coef, self._estimate.se, alpha)
+        return self._inference(alpha).table(self._estimate.coef, self._estimate.se, alpha)
 
     def _by_term(self, values: Floats) -> pd.Series[float]:
         return pd.Series(values, self._frame.design.names, copy=True)

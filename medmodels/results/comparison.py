@@ -31,6 +31,8 @@ class Comparable(NamedTuple):
         What `llf` would gain if its scale were estimated by maximum likelihood.
     x
         The columns by which to judge nesting, if not the frame's.
+    scales
+        How free a law's scale is, and in words. One lies within those that are freer.
     """
 
     kind: str
@@ -47,6 +49,7 @@ class Comparable(NamedTuple):
     nagq: int = 0
     shortfall: float = 0.0
     x: Floats | None = None
+    scales: tuple[int, str] = (0, "")
 
 
 def check_same_data(frames: Sequence[Frame], responses: Sequence[Sequence[Floats]]) -> None:

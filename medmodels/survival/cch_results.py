@@ -49,7 +49,9 @@ class CaseCohortResults(HazardResults):
         return pd.DataFrame(columns, sample.labels or ["all"]).round().astype(int)
 
     @checked_options
-    def residuals(self, type: str = "martingale") -> pd.Series[float] | pd.DataFrame:
+    def residuals(
+        self, type: str = "martingale", collapse: bool = False
+    ) -> pd.Series[float] | pd.DataFrame:
         """Residuals of the rows that were fitted, in the data's order.
 
         Parameters
@@ -58,6 +60,8 @@ class CaseCohortResults(HazardResults):
             The first two cover a row's whole follow-up, unweighted, so they are positive on
             average in a sample rich in cases. "dfbeta" is the row's influence on each coefficient,
             with its sampling weight.
+        collapse : bool
+            As in `coxph`.
 
         Examples
         --------
@@ -66,7 +70,9 @@ class CaseCohortResults(HazardResults):
         >>> fit.residuals().head(3).round(3).tolist()
         [-0.143, 0.916, -0.139]
         """
-        return super().residuals(choose("type", type, ("martingale", "deviance", "dfbeta")))
+        return super().residuals(
+            choose("type", type, ("martingale", "deviance", "dfbeta")), collapse
+        )
 
     @cached_property
     def _predictor(self) -> Predictor:

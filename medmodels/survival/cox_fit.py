@@ -62,7 +62,8 @@ def coxph(
     firth : bool
         Add Firth's penalty, which keeps every estimate finite. The summary then has profile limits.
     tt : function or list of them, optional
-        As in R, the function of arrays x and t for each term that is written ``tt(x)``.
+        As in R, the function of arrays x and t for each term that is written ``tt(x)``. It
+        must treat each pair by itself, so it cannot rank within risk sets.
     weights : str or array_like, optional
         Sampling weights. They always give the sandwich variance, so a common factor changes
         nothing. For counts of identical rows, use `freq_weights`.

@@ -12,9 +12,8 @@ import numpy as np
 from medmodels.errors import DataError, checked_options
 from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.restricted import holding
-from medmodels.results import Comparable, Facts
+from medmodels.results import Comparable, Facts, Reference
 from medmodels.results.likelihood import HasLikelihood
-from medmodels.results.table import coefficient_table
 from medmodels.survival.curves import Curves
 from medmodels.survival.firth import FirthCohort, Profiled
 from medmodels.survival.intervals import Interval
@@ -60,6 +59,7 @@ class CoxResults(PartialResults, HasLikelihood):
         newdata: Any = None,
         *,
         id: str | None = None,
+        start_time: float | None = None,
         conf_type: str = "log",
         conf_int: float = 0.95,
         ctype: int | None = None,
@@ -75,7 +75,7 @@ class CoxResults(PartialResults, HasLikelihood):
         id : str, optional
             The column of `newdata` that joins rows into paths of changing covariates. Each row then
             needs the start and the stop of the fit's response.
-        conf_type, conf_int
+        start_time, conf_type, conf_int
             As in `medmodels.survfit`.
         ctype : {1, 2}, optional
             Breslow's or Efron's hazard; by default that of the fit's rule for ties.
@@ -93,8 +93,8 @@ class CoxResults(PartialResults, HasLikelihood):
         0   365.0     0.335  0.041  0.263  0.427
         1   365.0     0.526  0.051  0.436  0.635
         """
-        interval = Interval.read(conf_type, conf_int)
-        return self._curves("survival", newdata, id, interval, self._jumps(ctype, robust))
+        interval, jumps = Interval.read(conf_type, conf_int), self._jumps(ctype, robust)
+        return self._curves("survival", newdata, id, interval, jumps, start_time)
 
     @property
     def _n_parameters(self) -> int:
@@ -129,16 +129,12 @@ class CoxResults(PartialResults, HasLikelihood):
     def _title(self) -> str:
         return "Cox proportional hazards model"
 
-    def _table(self, alpha: float) -> list[list[str]]:
+    def _inference(self, alpha: float) -> Reference:
         if not self._is_penalised:
-            return super()._table(alpha)
-        estimate = self._estimate
-        statistics = [
-            self._profile(j)(0) if ok else np.nan for j, ok in enumerate(estimate.estimable)
-        ]
-        limits = self.conf_int(alpha, "profile").to_numpy()
-        reference = Profiled(None, np.array(statistics), limits)
-        return coefficient_table(self._frame.design, estimate, reference, self._ratio, alpha)
+            return super()._inference(alpha)
+        known = enumerate(self._estimate.estimable)
+        statistics = [self._profile(j)(0) if is_known else np.nan for j, is_known in known]
+        return Profiled(None, np.array(statistics), self.conf_int(alpha, "profile").to_numpy())
 
     def _notes(self) -> list[str]:
         note = (

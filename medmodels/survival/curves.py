@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,10 +15,10 @@ from medmodels.numerics.arrays import Floats, Indices, as_numbers
 from medmodels.results import Facts, Summary
 from medmodels.survival._cumulate import crossings
 from medmodels.survival.areas import compare_areas, restricted_means
-from medmodels.survival.curve_plots import Line, lines_plot, stacked_plot
+from medmodels.survival.curve_plots import Drawing
 from medmodels.survival.estimates import Estimates
 from medmodels.survival.intervals import Interval
-from medmodels.survival.keys import Level, curve_frame, describe_curves
+from medmodels.survival.keys import Level, curve_frame, describe_curves, keys_of
 from medmodels.survival.timeline import accumulate, read_times, slack
 
 if TYPE_CHECKING:
@@ -52,6 +51,7 @@ class Curves:
     _interval: Interval
     _sizes: Floats | None = None
     _is_stacked: bool = False
+    _is_weighted: bool = False
 
     @property
     def table(self) -> pd.DataFrame:
@@ -203,8 +203,7 @@ class Curves:
         sex
         2        123.59  33.39    1.4
         """
-        keys = product(*(level.labels for level in self._levels))
-        labels = [key[0] if len(key) == 1 else key for key in keys]
+        labels = keys_of(self._levels)
         if len(labels) < 2:
             raise DataError("A difference needs two curves or more.")
         if reference is not None and reference not in labels:
@@ -224,6 +223,7 @@ class Curves:
         marks: bool = True,
         states: Any = None,
         stacked: bool | None = None,
+        fun: str | None = None,
     ) -> Axes:
         """Draw the curves.
 
@@ -241,6 +241,9 @@ class Curves:
             Those to draw; by default all but the first, or all if they are stacked.
         stacked : bool, optional
             Stack the states of one curve, as transition probabilities are by default.
+        fun : {"event", "cumhaz", "cloglog"}, optional
+            Draw one minus survival; minus its log; or the log of that against log time, where
+            proportional hazards give parallel curves.
 
         Examples
         --------
@@ -258,19 +261,18 @@ class Curves:
             if unknown := [name for name in names if name not in found.states]:
                 raise DataError(f"{unknown[0]!r} is not among the states {listing(found.states)}.")
             chosen = list(map(found.states.index, names))
-        if flag("stacked", stacked):
-            if not found.states or found.n_curves > 1:
-                raise DataError("A stacked plot is of the states of one curve.")
-            grid, values = found.from_origin(0)
-            labels = [found.states[j] for j in chosen]
-            return stacked_plot(grid, values[:, chosen], labels, ticks, ax)
         if found.n_curves * len(chosen) > _MAX_SHOWN:
             raise DataError(f"There are over {_MAX_SHOWN} curves, too many to tell apart.")
-        at_risk = self._sizes is not None if at_risk is None else flag("at_risk", at_risk)
-        if at_risk and not found.census:
-            raise DataError("These curves have no numbers at risk.")
-        lines = [self._line(i, j, band, marks) for i in range(found.n_curves) for j in chosen]
-        return lines_plot(lines, found, describe_curves(self._levels), at_risk, ticks, ax)
+        if at_risk is None:
+            at_risk = self._sizes is not None and fun != "cloglog"
+        if flag("at_risk", at_risk) and (not found.census or fun == "cloglog"):
+            raise DataError("This plot has no numbers at risk.")
+        drawing = Drawing(found, describe_curves(self._levels), chosen, ticks, at_risk)
+        if flag("stacked", stacked):
+            return drawing.stacked(ax)
+        limits = [self._bands["lower"], self._bands["upper"]] if flag("band", band) else []
+        is_marked = flag("marks", marks) and self._sizes is not None
+        return drawing.lines(ax, limits, self._counts["n_censor"] if is_marked else None, fun)
 
     def summary(self) -> Summary:
         """Each curve's events and median; or for states and means, where it ends.
@@ -288,7 +290,10 @@ class Curves:
         columns: dict[str, Any] = {}
         if self._sizes is not None and found.census:
             events = np.add.reduceat(found.census.arrivals, found.bounds[:-1])
-            columns = {"n": self._sizes.repeat(m), "Events": events}
+            columns = {
+                "n": self._sizes.repeat(m),
+                "Weighted events" if self._is_weighted else "Events": events,
+            }
         if found.quantity == "survival":
             names, parts = ["Median"], self._quantiles(np.array([0.5]))
         else:
@@ -367,18 +372,6 @@ class Curves:
             raise DataError(f"A curve is known only until {limit:g}, so tau may be no later.")
         return float(given[0])
 
-    def _line(self, curve: int, state: int, band: bool, marks: bool) -> Line:
-        found, span = self._estimates, self._estimates.span(curve)
-        times, values = found.from_origin(curve)
-        limits = [
-            np.append(values[0, state], self._bands[k][span, state]) for k in ("lower", "upper")
-        ]
-        censored = np.zeros(len(times), dtype=bool)
-        if flag("marks", marks) and self._sizes is not None:
-            censored[1:] = self._counts["n_censor"][span].any(axis=1)
-        shown = limits if flag("band", band) else None
-        return Line(curve, state, times, values[:, state], shown, censored)
-
     def _frame(
         self,
         columns: dict[str, Floats],
@@ -387,9 +380,5 @@ class Curves:
         states: list[int] | None = None,
     ) -> pd.DataFrame:
         names = self._estimates.states
-        level = (
-            Level("state", names if states is None else [names[j] for j in states])
-            if names
-            else None
-        )
-        return curve_frame(columns, self._levels, curves, level, inner)
+        shown = [names[j] for j in states] if names and states is not None else names
+        return curve_frame(columns, self._levels, curves, shown, inner)

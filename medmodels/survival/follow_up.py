@@ -49,9 +49,10 @@ def read_follow_up(frame: Frame, ids: Groups | None, needs_events: bool = True) 
     if response.start is None:
         stop, times = rank_times(response.stop)
         if times[0] < 0:
+            where = name_subjects(frame, ids, response.stop < 0)
             raise DataError(
-                f"The follow-up time is negative in {name_subjects(frame, ids, response.stop < 0)}. "
-                "If that is a code for missing, make it missing."
+                f"The follow-up time is negative in {where}. If that is a code for missing, make "
+                "it missing."
             )
         return FollowUp(times, None, stop, died, strata, n_strata)
 

@@ -11,12 +11,13 @@ import pandas as pd
 from scipy.special import xlogy
 
 from medmodels.errors import DataError, checked_options, choose, flag
-from medmodels.formula import Surv, new_rows
+from medmodels.formula import NewRows, Surv, new_rows, numeric, surv_arguments
+from medmodels.numerics._rows import group_sums
 from medmodels.numerics._symmetric import quadratic_form
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, tally
 from medmodels.results import Comparable, Facts, Results
 from medmodels.survival.cohort import Cohort
-from medmodels.survival.follow_up import FollowUp, as_surv
+from medmodels.survival.follow_up import FollowUp, as_surv, read_ids
 from medmodels.survival.prediction import Predictor, exp
 from medmodels.survival.residuals import influences, schoenfeld
 from medmodels.survival.timeline import read_times
@@ -53,10 +54,11 @@ class HazardResults(Results):
         ----------
         newdata : optional
             By default the rows that were fitted. A row with a missing value gives NaN.
-        type : {"lp", "risk", "expected", "survival"}
-            The linear predictor; its exponential; the expected number of events in the row's
-            follow-up; or the probability of none. The last two need the columns of the response,
-            unless `times` is given. With ``tt()``, the first two are at the row's stop time.
+        type : {"lp", "risk", "terms", "expected", "survival"}
+            The linear predictor; its exponential; each term's part of it; the expected number of
+            events in the row's follow-up; or the probability of none. The last two need the columns
+            of the response, unless `times` is given. With ``tt()``, the first two are at the row's
+            stop time.
         reference : {"strata", "sample", "zero"}
             What "lp" and "risk" are relative to, as in R: the means of the row's stratum, those
             of the whole sample, or zero. The sample means leave 0/1 columns at zero.
@@ -83,25 +85,22 @@ class HazardResults(Results):
         0     0.675  0.335
         1     0.793  0.526
         """
-        kind = choose("type", type, ("lp", "risk", "expected", "survival"))
+        kind = choose("type", type, ("lp", "risk", "terms", "expected", "survival"))
         choose("reference", reference, ("strata", "sample", "zero"))
+        if interval is not None and kind not in ("lp", "risk"):
+            raise DataError("An interval is available for type='lp' and type='risk'.")
         if kind in ("expected", "survival"):
-            if interval is not None:
-                raise DataError("An interval is available for type='lp' and type='risk'.")
             return self._predict_events(newdata, times, as_survival=kind == "survival")
         if times is not None:
             raise DataError("times= goes with type='survival' or type='expected'.")
-        is_timed = self._cohort.clock is not None
-        rows = new_rows(
-            self._frame, newdata, with_response=is_timed, with_strata=reference == "strata"
-        )
-        if is_timed:
-            rows = replace(rows, x=self._predictor.timed(rows.x, as_surv(rows.response, "").stop))
+        rows = self._at_own_times(newdata, with_strata=reference == "strata")
+        if kind == "terms":
+            return self._terms(rows, reference)
         lp = self._predictor.centred(rows, reference)
         if interval is None:
             return rows.series(exp(lp) if kind == "risk" else lp)
         choose("interval", interval, ("confidence",))
-        variances = self._predictor.variances(rows, reference)
+        variances = self._estimate.variances(self._predictor.gaps(rows, reference))
         inverse = None if kind == "lp" else lambda lp: (exp(lp),) * 2
         return self._with_interval(rows, lp, variances, alpha, inverse)
 
@@ -137,7 +136,9 @@ class HazardResults(Results):
         return pd.DataFrame(columns, copy=True)
 
     @checked_options
-    def residuals(self, type: str = "martingale") -> pd.Series[float] | pd.DataFrame:
+    def residuals(
+        self, type: str = "martingale", collapse: bool = False
+    ) -> pd.Series[float] | pd.DataFrame:
         """Residuals of the rows that were fitted, in the data's order.
 
         Parameters
@@ -145,6 +146,8 @@ class HazardResults(Results):
         type : {"martingale", "deviance", "score", "dfbeta", "dfbetas", "schoenfeld", "scaledsch"}
             As in R, where only the two dfbetas include the sampling weights. All but the first two
             have a column for each coefficient. The last two have a row for each event, by time.
+        collapse : bool
+            Sum the rows of each subject, as ``id=`` or the cluster names it.
 
         Examples
         --------
@@ -154,16 +157,49 @@ class HazardResults(Results):
         [0.174, -0.225, -2.265]
         """
         kind, fit = choose("type", type, _RESIDUALS), (self._frame, self._cohort, self._estimate)
+        subjects = (
+            self._frame.subject or read_ids(self._frame) if flag("collapse", collapse) else None
+        )
+        if collapse and (not subjects or kind in ("schoenfeld", "scaledsch")):
+            raise DataError("collapse=True needs id= or a cluster, and residuals that are by row.")
         if kind in ("schoenfeld", "scaledsch"):
             return schoenfeld(*fit, scaled=kind == "scaledsch")
         if kind in ("score", "dfbeta", "dfbetas"):
-            return influences(*fit, self._bread, kind)
+            table = influences(*fit, self._bread, kind)
+            if not subjects:
+                return table
+            sums = group_sums(table.to_numpy(), subjects.factor.codes, len(subjects))
+            return pd.DataFrame(sums, subjects.index, table.columns)
         seen, expected = self._observed, self._predictor.fitted_events
+        if subjects:
+            seen, expected = (tally(subjects.factor.codes, part) for part in (seen, expected))
         values = seen - expected
         if kind == "deviance":
             deviances = 2 * (xlogy(seen, seen) - xlogy(seen, expected) - values)
             values = np.sign(values) * np.sqrt(np.abs(deviances))
-        return self._by_row(values)
+        return pd.Series(values, subjects.index) if subjects else self._by_row(values)
+
+    def _at_own_times(self, newdata: Any, with_strata: bool) -> NewRows:
+        if not self._cohort.clock:
+            return new_rows(self._frame, newdata, with_strata=with_strata)
+        stop = surv_arguments(self._frame.formula.response).stop
+        assert stop
+        rows = new_rows(self._frame, newdata, with_strata=with_strata, extra={"stop": stop.text})
+        times = as_surv(self._frame.response, "").stop
+        if newdata is not None:
+            times = numeric(rows.roles["stop"], stop.text, "tt()")
+        return replace(rows, x=self._predictor.timed(rows.x, times))
+
+    def _terms(self, rows: NewRows, reference: str) -> pd.DataFrame:
+        blocks = self._frame.design.blocks
+        parts = self._predictor.gaps(rows, reference) * self._estimate.finite
+        parts[:, ~self._estimate.estimable & ~self._estimate.basis.aliased] = np.nan
+        sums = (
+            np.add.reduceat(parts, [block.columns.start for block in blocks], axis=1)
+            if blocks
+            else parts
+        )
+        return pd.DataFrame(rows.spread(sums), rows.index, [block.label for block in blocks])
 
     def _check_has_time(self) -> None:
         """Refuse what needs a baseline over time, in a model that has none."""

@@ -16,6 +16,11 @@ from medmodels.survival.units import Units
 _MAX_POOLS = 200
 
 
+def doubts(drifts: Floats) -> Floats:
+    """NaN for a jump that moves with a diverging coefficient, and so has no error; else 1."""
+    return np.where((np.abs(drifts) > 1e-6).any(axis=1), np.nan, 1)
+
+
 class Jumps:
     """For working columns v, the jump at the event time k is ``exp(levels[k] + gap @ coef)``.
 
@@ -38,9 +43,17 @@ class Jumps:
     def root(self) -> Floats:
         """``root.T @ root`` is the covariance of the coefficients."""
         cov = self.estimate.working_cov
-        scales = np.sqrt(cov.diagonal()).clip(1e-300)
+        scales = np.sqrt(cov.diagonal().clip(1e-300))
         values, vectors = np.linalg.eigh(cov / np.outer(scales, scales))
         return np.asarray(np.sqrt(values.clip(0))[:, None] * vectors.T * scales)
+
+    @cached_property
+    def unknown(self) -> Floats:
+        """Its columns are the directions in which the coefficients diverge."""
+        estimate = self.estimate
+        if not estimate.divergence:
+            return np.empty((len(estimate.working), 0))
+        return np.asarray(np.linalg.lstsq(estimate.transform, estimate.divergence.null_space)[0])
 
     def errors(
         self,
@@ -56,6 +69,8 @@ class Jumps:
         At its one of `steps`, each jump's relative error adds its load. A k that occurs several
         times, for transitions that share a baseline, has one error.
         """
+        if self.unknown.size:
+            loads = loads * doubts(gaps @ self.unknown)[:, None]
         distinct, leaders, codes = np.unique(ks, return_index=True, return_inverse=True)
         is_leader = np.zeros(len(ks), dtype=bool)
         is_leader[leaders] = True

@@ -73,7 +73,7 @@ class Law(NamedTuple):
             standard = {"extreme": np.log(-np.log1p(-share)), "logistic": logit(share)}
             return np.asarray(eta + np.exp(theta) * standard.get(self.errors, ndtri(share)))
         # The log of the cumulative hazard is nearly linear in that of the time.
-        goal = np.log(-np.log1p(-share)) - eta.clip(-600, 600)
+        goal = np.log(-np.log1p(-share)) - np.where(np.isinf(eta), 0, eta).clip(-200, 200)
         times = np.minimum(np.exp((np.log(2) + goal) / 2), 30 / np.maximum(-theta, 1e-300))
         for _ in range(60):
             cumulative = -self.terms(times, 0, np.zeros(1), theta)[0].reshape(times.shape)
@@ -81,7 +81,7 @@ class Law(NamedTuple):
             times = times * np.exp(step)
             if not np.abs(step).max(initial=0) > 1e-12:
                 break
-        return np.asarray(times)
+        return np.select([eta == np.inf, eta == -np.inf], [0, np.inf], times)
 
     def mean(self, eta: Floats, theta: Floats) -> Floats:
         """That of the time."""
@@ -122,6 +122,11 @@ def read_bounds(frame: Frame, law: Law) -> Bounds:
         raise DataError(f"There are no events in the rows used (an event is {span.event}).")
     if start is not None:
         read_follow_up(frame, ids)
+        if not law.is_positive and start.min() == 0:
+            raise DataError(
+                f"Under the {law.title} law a time can be negative, so a start of zero would "
+                "truncate it. For follow-up from the origin, give a start far below all times."
+            )
     if law.is_positive:
         mend = "If that is a code for missing, make it missing."
         refuse((y if start is None else start) < 0, "The time is negative", mend)

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, listing
-from medmodels.formula import Factor, as_factor, as_labels, as_pandas, evaluate, name_rows, numeric
+from medmodels.formula import (
+    Factor,
+    Table,
+    as_factor,
+    as_labels,
+    as_pandas,
+    evaluate,
+    label_of,
+    name_rows,
+    numeric,
+    says_censored,
+)
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.ranking import rank_times
 from medmodels.survival.influence import bounds_of
@@ -30,18 +42,34 @@ class _Change(NamedTuple):
     labels: list[Any] | None
     blank: float
 
+    def blanked(self, censored: Any) -> _Change:
+        """An event that has labels needs one for the rows without it."""
+        if self.kind != "event" or not self.labels:
+            return self
+        known = [label for label in self.labels if says_censored(label_of(label))]
+        if censored is None and len(known) != 1:
+            raise DataError(
+                f"The event {self.name} has the labels {listing(self.labels)}. Name the one for no "
+                "event in censored=, which may be a new one."
+            )
+        labels = list(
+            dict.fromkeys([*self.labels, blank := known[0] if censored is None else censored])
+        )
+        return self._replace(labels=labels, blank=labels.index(blank))
+
 
 @checked_options
 def tmerge(
     data: Any,
     *,
     id: str,
-    tstop: str,
-    tstart: str | None = None,
+    tstop: str | float,
+    tstart: str | float = 0,
     event: Changes = None,
     cumevent: Changes = None,
     tdc: Changes = None,
     cumtdc: Changes = None,
+    censored: Any = None,
     env: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Split each subject's follow-up wherever something happens, as R's ``tmerge`` does.
@@ -56,13 +84,15 @@ def tmerge(
         A row for each subject.
     id : str
         The column that names the subject, in every table.
-    tstop, tstart : str
-        The end of follow-up, and its start if that is not zero.
+    tstop, tstart : str or float
+        The end of follow-up, and its start.
     event, cumevent : dict, optional
         The value, or its running sum, in the row that ends at that time; else zero.
     tdc, cumtdc : dict, optional
         The value, or its running sum, in the rows from that time on. Before the first it is
         missing, or zero for a sum or where no value is named.
+    censored : str, optional
+        Where an event's values are labels, that of no event; by default one such as "censored".
     env
         As in `lm`.
 
@@ -87,13 +117,12 @@ def tmerge(
     table, ids = as_pandas(data), as_labels(evaluate(id, data, env), "id=")
     if (bad := (ids.codes < 0) | pd.Index(ids.codes).duplicated()).any():
         raise DataError(f"{id} is missing or repeated in {name_rows(table.index, bad)}.")
-    stop = numeric(evaluate(tstop, data, env), tstop, "tstop=")
-    start = 0 * stop if tstart is None else numeric(evaluate(tstart, data, env), tstart, "tstart=")
+    start, stop = (numeric(_column(v, data, env), str(v), "Follow-up") for v in (tstart, tstop))
     given = {"event": event, "cumevent": cumevent, "tdc": tdc, "cumtdc": cumtdc}
     if not all(isinstance(columns, Mapping | None) for columns in given.values()):
         raise DataError("Each kind of change is a dict, as in tdc={'name': ('time', 'value')}.")
     changes = [
-        _read_change(name, kind, parts, data, ids, id, env)
+        _read_change(name, kind, parts, data, ids, id, env).blanked(censored)
         for kind, columns in given.items()
         for name, parts in (columns or {}).items()
     ]
@@ -117,23 +146,30 @@ def tmerge(
     own_keys = np.split(keys, np.cumsum([*map(len, parts)]))[2:-1]
     for change, own in zip(changes, own_keys, strict=True):
         added.append((change.name, _fill(change, own, rows, *pieces, ids)))
-    return with_columns(table, rows, added)
+    replaced = {"tstart", "tstop"} & {tstart, tstop}
+    return with_columns(table, rows, added, [name for name in table if name not in replaced])
+
+
+def _column(given: Any, data: Any, env: Any) -> Any:
+    if isinstance(given, Real):
+        return np.full(Table(data).n_rows, float(given))
+    return evaluate(given, data, env)
 
 
 def _read_change(
     name: str, kind: str, parts: Any, data: Any, ids: Factor, id: str, env: Any
 ) -> _Change:
     parts = list(parts) if isinstance(parts, tuple | list) else [parts]
-    source = parts.pop(0) if parts and not isinstance(parts[0], str) else data
+    source = parts.pop(0) if parts and not isinstance(parts[0], str | Real) else data
     if len(parts) not in (1, 2):
         raise DataError(f"Give {name} a time, (time, value), or (table, time, value).")
-    times = numeric(evaluate(parts[0], source, env), parts[0], f"The time of {name}")
+    times = numeric(_column(parts[0], source, env), parts[0], f"The time of {name}")
     subjects = np.arange(len(times))
     if source is not data:
         subjects = _match(as_labels(evaluate(id, source, env), "id="), ids, id)
     values, labels = np.ones(len(times)), None
     if parts[1:]:
-        value = evaluate(parts[1], source, env)
+        value = _column(parts[1], source, env)
         if isinstance(value, Factor) and value.kind != "logical" and not kind.startswith("cum"):
             value = as_factor(value, parts[1])
             values, labels = np.where(value.codes < 0, np.nan, value.codes), list(value.levels)
@@ -179,9 +215,6 @@ def _fill(
         np.where(np.append(own, -1)[latest] == wanted, latest, -1)
     ]
     if change.labels:
-        column = pd.Categorical.from_codes(
-            np.nan_to_num(found, nan=-1).astype(int), pd.Index(change.labels)
-        )
-        levels = dict.fromkeys(["censored", *change.labels])
-        return column.set_categories(list(levels)).fillna("censored") if is_event else column
+        codes = np.nan_to_num(found, nan=-1).astype(np.intp)
+        return pd.Categorical.from_codes(codes, pd.Index(change.labels))
     return found.astype(np.int64) if change.blank == 0 and (found % 1 == 0).all() else found

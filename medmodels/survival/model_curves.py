@@ -10,7 +10,7 @@ from medmodels.errors import DataError
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.survival.estimates import Census, Estimates, Quantity
 from medmodels.survival.influence import Errors, Flows
-from medmodels.survival.jumps import Jumps
+from medmodels.survival.jumps import Jumps, doubts
 from medmodels.survival.prediction import exp
 from medmodels.survival.profiles import Profiles
 from medmodels.survival.timeline import Timeline, accumulate, spans
@@ -93,6 +93,8 @@ class ModelCurves(Estimates):
             return np.asarray(np.sqrt(np.concatenate(variances)))
         # All the curves at once. Without flows, the recursion of `errors` is two running sums.
         own = self.sizes**2 * self.jumps.means.variances[self.ks]
+        if self.jumps.unknown.size:
+            own *= doubts(self._gaps(self.jumps.unknown))
         total = accumulate(own, self.jump_bounds)
         for direction in self.jumps.root:
             total += accumulate(self.sizes * self._gaps(direction), self.jump_bounds) ** 2

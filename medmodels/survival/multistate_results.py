@@ -17,7 +17,7 @@ from medmodels.results.likelihood import HasLikelihood
 from medmodels.survival.cox_results import CoxResults
 from medmodels.survival.curves import Curves
 from medmodels.survival.intervals import Interval
-from medmodels.survival.keys import Level
+from medmodels.survival.keys import Level, cross_levels
 from medmodels.survival.prediction import exp
 from medmodels.survival.profiles import complete_rows, levels_of
 from medmodels.survival.proportionality import ProportionalityTest
@@ -108,6 +108,11 @@ class MultistateResults(Results, HasLikelihood):
         [0.48, 0.15, 0.36]
         """
         interval, moves = Interval.read(conf_type, conf_int), self._moves
+        if self._cox._follow_up.start is None and np.isin(moves.targets, moves.sources).any():
+            raise DataError(
+                "Every stay is timed from zero, as in a model whose clock is reset. Transition "
+                "probabilities need Surv(start, stop, state), in time since the start of the study."
+            )
         listed = [moves.states[0]] if state is None else np.ravel(state).tolist()
         names = list(
             dict.fromkeys(choose("state", label_of(name), moves.states) for name in listed)
@@ -137,10 +142,38 @@ class MultistateResults(Results, HasLikelihood):
             _title="Transition probabilities",
             _setup={"Model": self._call.text(self.formula), "From": f"{', '.join(names)}, {span}"},
             _estimates=kind(jumps, moves, profiles, [*map(moves.states.index, names)], window, lag),
-            _levels=levels_of(rows) + [Level("from", names)] * (len(names) > 1),
+            _levels=cross_levels(levels_of(rows), [Level.of("from", names)] * (len(names) > 1)),
             _interval=interval,
             _is_stacked=True,
         )
+
+    def basehaz(self) -> pd.DataFrame:
+        """Each transition's cumulative hazard where the formula's columns are zero.
+
+        Returns
+        -------
+        DataFrame
+            The ``transition``, ``hazard`` and ``time``, and ``strata`` if there are any.
+
+        Examples
+        --------
+        >>> import medmodels as mm
+        >>> fit = mm.multistate("Surv(time, status) ~ edema", mm.datasets.load("pbc"))
+        >>> fit.basehaz().groupby("transition")["hazard"].max().round(2).tolist()
+        [0.12, 0.84]
+        """
+        moves, (strata, times, hazard) = self._moves, self._cox._predictor.baseline_table(False)
+        own, baselines = np.divmod(strata, moves.n_baselines)
+        kinds, places = np.nonzero(baselines == moves.baselines[:, None])
+        factors = exp(np.append(self._estimate.finite, 0)[moves.places[:, -1]])
+        columns = {
+            "transition": np.take(moves.names, kinds),
+            "hazard": hazard[places] * factors[kinds],
+            "time": times[places],
+        }
+        if groups := self._rows.strata:
+            columns["strata"] = np.take(groups.factor.labels, own[places])
+        return pd.DataFrame(columns)
 
     @checked_options
     def predict(self, newdata: Any = None, type: str = "lp") -> pd.Series[float]:
@@ -169,19 +202,19 @@ class MultistateResults(Results, HasLikelihood):
         if choose("type", type, ("lp", "risk")) == "risk":
             values = exp(values)
         if newdata is None:
-            return self._by_transition(values)
+            return pd.Series(values[self._by_transition[0]], self._by_transition[1])
         table = rows.spread(values.reshape(len(moves.names), -1).T)
         index = [rows.index.to_flat_index(), pd.Index(moves.names, name="transition")]
         return pd.Series(table.ravel(), pd.MultiIndex.from_product(index))
 
     @checked_options
-    def residuals(self, type: str = "martingale") -> pd.Series[float]:
+    def residuals(self, type: str = "martingale") -> pd.Series[float] | pd.DataFrame:
         """Residuals by row and by the transitions from its state.
 
         Parameters
         ----------
-        type : {"martingale", "deviance"}
-            As in `coxph`.
+        type : {"martingale", "deviance", "score", "dfbeta", "dfbetas", "schoenfeld", "scaledsch"}
+            As in `coxph`. The last two are by event.
 
         Examples
         --------
@@ -190,8 +223,8 @@ class MultistateResults(Results, HasLikelihood):
         >>> fit.residuals().shape
         (836,)
         """
-        values = self._cox.residuals(choose("type", type, ("martingale", "deviance")))
-        return self._by_transition(np.asarray(values, dtype=np.float64))
+        found, (order, index) = self._cox.residuals(type), self._by_transition
+        return found if type in ("schoenfeld", "scaledsch") else found.iloc[order].set_axis(index)
 
     @checked_options
     def zph(
@@ -224,14 +257,16 @@ class MultistateResults(Results, HasLikelihood):
             )
         return float(limits[0]), float(limits[1])
 
-    def _by_transition(self, values: Floats) -> pd.Series[float]:
+    @property
+    def _by_transition(self) -> tuple[Indices, pd.MultiIndex]:
+        """The stacked rows in the data's order, and their labels."""
         (rows, kinds), names = self._origins, pd.Index(self._moves.names, name="transition")
         order = rows.argsort(kind="stable")
         labels = self._rows.rows.labels.to_flat_index()[rows[order]]
         transitions = pd.CategoricalIndex(
             pd.Categorical.from_codes(kinds[order], names), name=names.name
         )
-        return pd.Series(values[order], pd.MultiIndex.from_arrays([labels, transitions]))
+        return order, pd.MultiIndex.from_arrays([labels, transitions])
 
     @property
     def _counts(self) -> tuple[Floats, Floats]:

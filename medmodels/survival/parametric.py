@@ -19,6 +19,7 @@ from medmodels.survival.laws import Bounds, Law
 
 _TOLERANCE = 1e-15  # on the squared step in standard errors
 _MAX_ITERATIONS = 100
+_MAX_HALVINGS = 30
 
 
 class Maximum(NamedTuple):
@@ -93,7 +94,7 @@ class Problem:
         # A scale this wide leaves no row so far out that it decides the first steps.
         spread = max(math.sqrt(shares @ gaps**2), np.abs(gaps).max() / 6, 1e-300)
         theta = math.log(spread) if self.law.has_scale else 0
-        if self.law.errors == "extreme" and self.fixed is None and bounds.upper is None:
+        if self.law.errors == "extreme" and bounds.upper is None:
             # The level at which as many events are expected as were seen.
             y = y + spread * math.log(
                 shares @ np.exp(gaps / spread) / (shares @ (bounds.codes > 0))
@@ -113,6 +114,17 @@ class Problem:
         drift = max(1e-9, 1e-12 * len(self.z)) * self.unit
         solution = maximize(guarded, start, _TOLERANCE * self.unit, _MAX_ITERATIONS, drift)
         return Maximum(solution, guarded.value, likelihood.information.copy())
+
+    def climb(self) -> Maximum:
+        """A fixed scale far below the data's is approached by halves, each from the last fit."""
+        point = replace(self, fixed=None).start()
+        if self.fixed is None:
+            return self.fit(point)
+        coef = point[: self.width]
+        for theta in np.arange(point[-1], self.fixed + 0.5, -math.log(2))[:_MAX_HALVINGS]:
+            if (found := replace(self, fixed=theta).fit(coef)).solution.converged:
+                coef = found.solution.coef
+        return self.fit(coef)
 
     def information(self, coef: Floats) -> Floats:
         """At any point, made positive."""
@@ -139,10 +151,10 @@ class _Concave(Objective):
             whole.information,
         )
         if math.isnan(quadratic_form(whole.information, whole.gradient)):
-            if not np.isfinite(whole.information).all():
+            if not np.abs(whole.information).max() < 1e140:
                 self.value = -np.inf
                 return 0
-            scales = np.sqrt(np.abs(whole.information.diagonal())).clip(1e-150)
+            scales = np.sqrt(np.abs(whole.information.diagonal())).clip(1e-70)
             values, vectors = np.linalg.eigh(whole.information / np.outer(scales, scales))
             vectors = vectors * scales[:, None]
             self.information[:] = vectors * np.abs(values).clip(1e-3) @ vectors.T

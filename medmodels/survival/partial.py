@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from medmodels.errors import DataError, ModelWarning, listing
-from medmodels.formula import Clock, Frame, Groups
+from medmodels.formula import Clock, Frame, Groups, name_functions
 from medmodels.numerics._products import cross_product
 from medmodels.numerics._symmetric import invert, quadratic_form
 from medmodels.numerics.arrays import Floats
@@ -65,6 +66,8 @@ def fit_partial(
         cov = sandwich(bread, cross_product(scores, units.counts))
     elif robust:
         cov = sandwich(bread, units.outer_sum(cohort.scores(coef)))
+    if frame.options.get("tt") is not None:
+        frame = replace(frame, options={**frame.options, "tt": name_functions(frame)})
     return {
         "_frame": frame,
         "_estimate": Estimate(basis, basis.transform, coef, cov, divergence),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, flag, whole
-from medmodels.formula import BAND, Groups
+from medmodels.formula import BAND, Groups, names_strata
 from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.results import Comparable, Facts, Test
@@ -100,7 +100,7 @@ class PartialResults(HazardResults):
             raise DataError("With weights= the test is always robust.")
         units = self._units if robust else None
         fit = self._frame, self._follow_up, self._cohort, self._estimate
-        return check_proportionality(*fit, units, transform, flag("terms", terms))
+        return check_proportionality(*fit, self._bread, units, transform, flag("terms", terms))
 
     @checked_options
     def ratio_over_time(self, newdata: Any, times: Any, alpha: float = 0.05) -> pd.DataFrame:
@@ -127,9 +127,12 @@ class PartialResults(HazardResults):
         >>> fit.ratio_over_time({"sex": [1, 2]}, [30, 365])["fit"].round(2).tolist()
         [0.32, 0.69]
         """
-        rows, grid = complete_rows(self._frame, newdata, with_strata=False), read_times(times)
+        has_strata = newdata is not None and names_strata(self._frame, newdata)
+        rows, grid = complete_rows(self._frame, newdata, has_strata), read_times(times)
         if len(rows.x) != 2:
             raise DataError("newdata must have two rows: the reference, and the one to compare.")
+        if rows.strata is not None and np.ptp(rows.strata):
+            raise DataError("The two rows are in different strata, whose hazards have no ratio.")
         first, second = (
             self._predictor.timed(np.tile(row, (len(grid), 1)), grid) for row in rows.x
         )
@@ -154,11 +157,19 @@ class PartialResults(HazardResults):
         return Jumps(cohort, self._estimate, units, self._cohort, self._bread)
 
     def _curves(
-        self, quantity: Quantity, newdata: Any, id: Any, interval: Interval, jumps: Jumps
+        self,
+        quantity: Quantity,
+        newdata: Any,
+        id: Any,
+        interval: Interval,
+        jumps: Jumps,
+        start_time: Any = None,
     ) -> Curves:
         self._check_has_time()
-        profiles = read_profiles(self._frame, self._predictor, self._timeline, newdata, id)
-        census = None if id is not None else self._census(profiles.strata)
+        profiles = read_profiles(
+            self._frame, self._predictor, self._timeline, newdata, id, start_time
+        )
+        census = self._census(profiles.strata) if id is start_time is None else None
         errors = "infinitesimal jackknife" if jumps.units else "model-based"
         return Curves(
             _title=f"Predicted {quantity}",

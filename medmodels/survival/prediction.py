@@ -44,9 +44,10 @@ class Predictor:
         lp = self.estimate.combine(rows.x) - (centres @ self.estimate.finite)[groups]
         return lp if rows.offset is None else lp + rows.offset
 
-    def variances(self, rows: NewRows, reference: str) -> Floats:
+    def gaps(self, rows: NewRows, reference: str) -> Floats:
+        """The rows' columns, less those of the `reference`."""
         centres, groups = self._centres(rows, reference)
-        return self.estimate.variances(rows.x - centres[groups])
+        return np.asarray(rows.x - centres[groups])
 
     def expected(self, rows: NewRows) -> Floats:
         """The cumulative hazard over each row's own follow-up."""

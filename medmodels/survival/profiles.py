@@ -8,12 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from medmodels.errors import DataError
-from medmodels.formula import Frame, Groups, NewRows, as_factor, names_strata, new_rows, numeric
+from medmodels.formula import (
+    Frame,
+    Groups,
+    NewRows,
+    as_factor,
+    names_strata,
+    new_rows,
+    numeric,
+    surv_arguments,
+)
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.survival.influence import bounds_of
-from medmodels.survival.keys import Level
+from medmodels.survival.keys import Level, cross_levels, levels_of_groups
 from medmodels.survival.prediction import Predictor
-from medmodels.survival.timeline import Timeline, slack
+from medmodels.survival.timeline import Timeline, read_time, slack
 
 
 class Profiles(NamedTuple):
@@ -48,14 +57,16 @@ def complete_rows(frame: Frame, data: Any, with_strata: bool, **roles: str) -> N
 
 def levels_of(rows: NewRows) -> list[Level]:
     """One row needs no label."""
-    return [Level(str(rows.index.name or "row"), rows.index.tolist())] * (len(rows.x) > 1)
+    return [Level.of(str(rows.index.name or "row"), rows.index.tolist())] * (len(rows.x) > 1)
 
 
 def read_profiles(
-    frame: Frame, predictor: Predictor, line: Timeline, data: Any, id: str | None
+    frame: Frame, predictor: Predictor, line: Timeline, data: Any, id: str | None, start: Any
 ) -> Profiles:
     """A row that names no stratum has a curve in each. With no rows, the means stand in."""
     if id is not None:
+        if start is not None:
+            raise DataError("A path starts with its first row, so it takes no start_time.")
         return _read_paths(frame, line, data, id)
     strata, levels = None, []
     if data is None:
@@ -70,17 +81,22 @@ def read_profiles(
     if strata is None:
         n = len(line.bounds) - 1
         strata, x, offset = np.tile(np.arange(n), len(x)), x.repeat(n, axis=0), offset.repeat(n)
-        if frame.strata:
-            levels.append(Level(frame.strata.name, frame.strata.levels))
-    pieces = x, offset, strata, line.bounds[strata], line.bounds[strata + 1]
-    return Profiles(levels, np.arange(len(x) + 1), np.full(len(x), line.origin), *pieces)
+        levels = cross_levels(levels, levels_of_groups(frame.strata))
+    origins, first, end = np.full(len(x), line.origin), line.bounds[strata], line.bounds[strata + 1]
+    if start is not None:  # as in survfit, the events at that time are still to come
+        origins[:] = read_time(start, "start_time")
+        known = line.follow_up.times
+        first = line.places_after(strata, np.nextafter(origins - slack(known, origins), -np.inf))
+        if (first == end).any():
+            raise DataError(f"A curve's follow-up ends before the start_time, {origins[0]:g}.")
+    return Profiles(levels, np.arange(len(x) + 1), origins, x, offset, strata, first, end)
 
 
 def _read_paths(frame: Frame, line: Timeline, data: Any, id: str) -> Profiles:
-    response = frame.formula.response
-    if line.follow_up.start is None or not response or not isinstance(id, str):
+    parts = surv_arguments(frame.formula.response)
+    if not (parts.start and parts.stop and isinstance(id, str)):
         raise DataError("id= names a column of newdata, and needs a fit to Surv(start, stop, ...).")
-    names = {"start": response.args[0].text, "stop": response.args[1].text}
+    names = {"start": parts.start.text, "stop": parts.stop.text}
     rows = complete_rows(frame, data, with_strata=True, id=id, **names)
     start, stop = (numeric(rows.roles[role], name, "A path") for role, name in names.items())
     paths = Groups(id, as_factor(rows.roles["id"], "id=").without_empty())
@@ -102,5 +118,5 @@ def _read_paths(frame: Frame, line: Timeline, data: Any, id: str) -> Profiles:
     pieces = rows.x[order], rows.offset[order], strata, first, end
     last = np.minimum(stop, line.times[line.bounds[strata + 1] - 1])[bounds[1:] - 1]
     return Profiles(
-        [Level(id, paths.levels)] * (len(paths) > 1), bounds, start[bounds[:-1]], *pieces, last
+        levels_of_groups(paths) * (len(paths) > 1), bounds, start[bounds[:-1]], *pieces, last
     )

@@ -68,7 +68,7 @@ class ProportionalityTest:
         Parameters
         ----------
         columns : str or list of str, optional
-            The coefficients, by default all.
+            The coefficients or terms, by default all.
         df : int
             The spline's degrees of freedom, with its intercept.
         alpha : float
@@ -83,7 +83,10 @@ class ProportionalityTest:
         """
         table, cohort = self.residuals.dropna(axis=1), self._cohort
         known = list(map(str, table))
-        names = known if columns is None else np.ravel(columns).tolist()
+        design, names = self._frame.design, []
+        for name in known if columns is None else map(str, np.ravel(columns)):
+            own = [design.names[j] for j in design.term_columns(name) if design.names[j] in known]
+            names += [name] if name in known or not own else own
         table, rows = table[[choose("columns", name, known) for name in names]], cohort.dying
         x, weights = self._scale[cohort.sets.firsts[rows]], cohort.events[rows]
         if len(np.unique(x)) <= whole("df", df, 2, 20):
@@ -116,12 +119,13 @@ def check_proportionality(
     follow_up: FollowUp,
     cohort: Cohort,
     estimate: Estimate,
+    bread: Floats,
     units: Units | None,
     transform: str | Callable[[Floats], Floats],
     by_term: bool,
 ) -> ProportionalityTest:
-    if estimate.divergence or not estimate.basis.rank:
-        raise DataError("The test needs coefficients, all of them finite. Try firth=True.")
+    if not estimate.estimable.any():
+        raise DataError("The test needs a finite coefficient.")
     cohort, coef = cohort.plain(), estimate.working
     scale = _time_scale(frame, follow_up, cohort.sets.times, transform)
     if not np.ptp(scale) > 0:
@@ -132,7 +136,7 @@ def check_proportionality(
     plain, once, twice = objectives = [each.likelihood() for each in cohorts]
     for objective in objectives:
         objective.evaluate(coef)
-    regression = invert(plain.information) @ once.information
+    regression = (bread if estimate.divergence else invert(plain.information)) @ once.information
     score = once.gradient - plain.gradient @ regression
     variance = twice.information - once.information @ regression
     if units:
@@ -146,7 +150,7 @@ def check_proportionality(
         parts = {block.label: columns[block.columns] for block in design.blocks}
     tests = {}
     for name, own in [*parts.items(), ("GLOBAL", columns)]:
-        if len(places := (kept.cumsum() - 1)[own[kept[own]]]):
+        if len(places := (kept.cumsum() - 1)[own[estimate.estimable[own]]]):
             statistic = quadratic_form(variance[places][:, places], score[places])
             tests[name] = Test(statistic, len(places))
     return ProportionalityTest(tests, frame, cohort, estimate, scale)

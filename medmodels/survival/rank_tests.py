@@ -62,22 +62,22 @@ class Comparison:
         left = 1 - accumulate(pooled.copy(), self.bounds)
         weights = self._power(left + pooled)
 
-        cov, gains, shares = (
-            np.zeros((self.n_groups,) * 2),
-            _ratio(pooled, left + pooled),
-            sizes / size[:, None],
-        )
+        cov, shares = np.zeros((self.n_groups,) * 2), sizes / size[:, None]
+        gains, seen = _ratio(pooled, left + pooled), np.flatnonzero(deaths)
         for r, unit in enumerate(np.eye(self.n_groups)):
             direct = (unit - shares) * (weights * sizes[:, r])[:, None]
-            later = direct * gains[:, None]
-            running_sums(later, self.bounds, backwards=True)
-            later -= direct * gains[:, None]
-            odds = _ratio(left, after[:, r])
-            first = direct + later * (1 - odds)[:, None]
+            running_sums(later := direct * gains[:, None], self.bounds, backwards=True)
+            odds, rows = _ratio(left, after[:, r]), np.flatnonzero(others[:, r])
+            first = direct[seen] * (1 - gains * (1 - odds))[seen, None] + later[seen] * (
+                1 - odds[seen, None]
+            )
             spared = 1 - _ratio(deaths - 1, size * before[:, r] - 1) * (deaths > 1)
-            cov += (first.T * (spared * _ratio(pooled, sizes[:, r]))) @ first
+            cov += (first.T * (spared * _ratio(pooled, sizes[:, r]))[seen]) @ first
+            second = later[rows] - direct[rows] * gains[rows, None]
             spared = 1 - _ratio(others[:, r] - 1, at_risk[:, r] - 1)
-            cov += (later.T * (spared * odds**2 * _ratio(others[:, r], sizes[:, r] ** 2))) @ later
+            cov += (
+                second.T * (spared * odds**2 * _ratio(others[:, r], sizes[:, r] ** 2))[rows]
+            ) @ second
         return Scores(weights @ own, (weights * deaths / (risks @ ones)) @ risks, cov)
 
     def _ending(self, rows: Mask) -> Floats:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError, checked_options
+from medmodels.errors import DataError, checked_options, choose
 from medmodels.formula import Grammar, model_frame
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, Facts
@@ -129,8 +129,16 @@ class RatesResults(PartialResults):
         interval = Interval.read(conf_type, conf_int, top=np.inf)
         return self._curves("mean", newdata, id, interval, self._jumps(None, None))
 
-    def proportionality(self) -> pd.DataFrame:
+    @checked_options
+    def proportionality(self, terms: Any = None) -> pd.DataFrame:
         """For each term in turn, refit with its product with time, and test that by robust Wald.
+
+        The work grows with the event times by a term's distinct values. `zph` is always quick.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Those to test; by default all that have finite coefficients.
 
         Returns
         -------
@@ -147,12 +155,18 @@ class RatesResults(PartialResults):
         treat     0.8455   1   0.3578  0.0019  0.002
         """
         blocks, rows = self._frame.design.blocks, {}
+        labels = [block.label for block in blocks]
+        chosen = (
+            labels
+            if terms is None
+            else [choose("terms", t, labels) for t in np.ravel(terms).tolist()]
+        )
         changing = {b.variables[0].args[0] for b in blocks if b.variables[0].calls("tt")}
         for block in blocks:
             node, *others = block.variables
             if others or node in changing or node.calls("tt"):
                 continue
-            if self._estimate.basis.aliased[block.columns].all():
+            if block.label not in chosen or not self._estimate.estimable[block.columns].any():
                 continue
             term = f"tt({node.text}, t - mean(t))"
             fit = self.update(f". ~ . + {term}")

@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, listing
-from medmodels.formula import Memory, Table, as_pandas, evaluate, name_rows, read_formula
+from medmodels.formula import (
+    Memory,
+    Table,
+    as_pandas,
+    evaluate,
+    name_rows,
+    read_formula,
+    surv_arguments,
+)
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.survival.follow_up import as_surv
 from medmodels.survival.timeline import read_times, slack, spans
@@ -69,7 +77,6 @@ def surv_split(
     node = parts.response
     rules = Memory(status="either", censored=censored)
     span = as_surv(node and evaluate(node.text, data, env, rules), node.text if node else "nothing")
-    assert node
     first, last = np.zeros(len(table)) if span.start is None else span.start, span.stop
     if (empty := last <= first).any():
         raise DataError(
@@ -86,18 +93,17 @@ def surv_split(
     status = np.zeros(len(rows))
     status[bounds[1:] - 1] = span.status
 
-    own = [arg.head if arg.kind == "name" else None for arg in node.args if arg.kind != "constant"]
-    own = [None] * (span.start is None or node.args[0].kind == "constant") + own + [None] * 3
+    own = [arg.head if arg and arg.kind == "name" else None for arg in surv_arguments(node)]
     names = [
         a or b or c
-        for a, b, c in zip((start, end, event), own, ("tstart", "tstop", "event"), strict=False)
+        for a, b, c in zip((start, end, event), own, ("tstart", "tstop", "event"), strict=True)
     ]
     kept = table.columns.tolist() if parts.has_dot else parts.predictors.names
     if unknown := [name for name in kept if name not in table]:
         raise DataError(f"The data have no column {listing(unknown)}.")
     added = [*zip(names, (starts, stops, _coded(status, span.causes, span.censored)), strict=True)]
     added += [(name, values) for name, values in ((episode, stretches + 1), (id, rows + 1)) if name]
-    return with_columns(table, rows, added, [name for name in kept if name not in own[:3]])
+    return with_columns(table, rows, added, [name for name in kept if name not in own])
 
 
 def cut_rows(first: Indices, end: Indices, width: int) -> tuple[Indices, Indices, Indices]:

@@ -124,8 +124,10 @@ def episodes(
 
 def _read_graph(states: Any, transitions: Any) -> tuple[list[str], list[list[int]]]:
     """The states in an order that every path keeps, and the numbers of those that follow each."""
-    if not (isinstance(states, Mapping) and isinstance(transitions, Mapping)):
+    if not (isinstance(states, Mapping) and isinstance(transitions, Mapping) and states):
         raise DataError("states and transitions must be dicts, as in the example of episodes.")
+    if not all(isinstance(name, str) for name in (*states, *transitions)):
+        raise DataError("Name the states by text, such as 'well' or '0'.")
     if len(first := [name for name in transitions if name not in states]) != 1:
         raise DataError(
             "Just one state of transitions is the first, and has no entry in states. Here that is "

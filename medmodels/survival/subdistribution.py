@@ -52,12 +52,13 @@ class Subdistribution:
             self.observed = product_before(self.censored / self.at_risk, line.bounds)
             return
         # Those at risk are those under observation among those alive, however late they entered.
-        if not (alive := product_before(events / self.at_risk, line.bounds)).min() > 1e-12:
+        alive = product_before(events / self.at_risk, line.bounds)
+        if (is_late := own.died & (alive[line.last] < 1e-12)).any():
             raise DataError(
-                f"All who were at risk had events before time {line.times[alive.argmin()]:g}, when "
-                "others had yet to enter. Start the analysis later."
+                f"All who were at risk had events before the one in {frame.rows.name(is_late)}, "
+                "whose subject entered later. Restrict the analysis to one side of that gap."
             )
-        self.observed = self.at_risk / alive / self.weights.sum()
+        self.observed = self.at_risk / alive.clip(1e-12) / self.weights.sum()
 
     def cohort(self, ties: str, clock: Clock | None) -> tuple[TimedCohort, Basis]:
         own, n = self.own, len(self.own.stop)

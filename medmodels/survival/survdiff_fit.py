@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError, FormulaError, checked_options
-from medmodels.formula import Frame, Grammar, Groups, model_frame
+from medmodels.errors import DataError, FormulaError, checked_options, listing
+from medmodels.formula import Grammar, Groups, model_frame
 from medmodels.numerics.arrays import Floats, as_numbers, tally
 from medmodels.results import Call, Facts, Summary, Test, cluster_warnings
 from medmodels.survival.follow_up import as_surv, read_follow_up, read_ids
+from medmodels.survival.keys import Level, describe_curves, index_of, keys_of, levels_of_groups
 from medmodels.survival.rank_tests import Comparison, Scores
 from medmodels.survival.timeline import Timeline
 from medmodels.survival.units import Units, describe_robust, row_weights, why_robust
@@ -52,7 +53,8 @@ def survdiff(
         gives Peto's test, which stresses early differences.
     trend : bool or array_like
         Test a trend across the groups, on one degree of freedom. True scores numbers by their
-        values, and a categorical's levels by their order. Or give a score for each group.
+        values, and a categorical's levels by their order. Or give a score for each group, in a dict
+        or in order.
     censored
         As in `survfit`. With several causes, each has Gray's (1988) test of its incidence.
     id, robust, weights
@@ -106,31 +108,39 @@ def survdiff(
         setup |= describe_robust(frame, subjects)
         if subjects and cluster_warnings(frame, subjects, len(groups) - 1):
             raise DataError(f"There are too few clusters of {subjects.name} for so many groups.")
-    contrast = _read_trend(frame, groups)
+    levels, contrast = levels_of_groups(groups), None
+    if trend is not False and trend is not None:
+        given = _read_trend(trend, groups, levels)
+        contrast, setup["Scores"] = (
+            given - given.mean(),
+            listing([f"{x:g}" for x in given], 20).replace("'", ""),
+        )
+    if frame.weights is not None:
+        setup["Events"] += "; they are weighted, and n is not"
     tests = {name: _test(own, contrast, groups) for name, own in scores.items()}
     sizes = tally(groups.factor.codes, frame.counts)
     return SurvivalTest(
-        title + " for trend" * (contrast is not None), setup, groups, sizes, scores, tests
+        title + " for trend" * (contrast is not None), setup, levels, sizes, scores, tests
     )
 
 
-def _read_trend(frame: Frame, groups: Groups) -> Floats | None:
-    if (given := frame.options["trend"]) is False or given is None:
-        return None
+def _read_trend(given: Any, groups: Groups, levels: list[Level]) -> Floats:
+    keys = keys_of(levels)
     if given is True:
-        if groups.factor.is_numbered:
-            given = groups.factor.levels
-        elif groups.is_ordered:
-            given = range(len(groups))
-        else:
+        if not (groups.factor.is_numbered or groups.is_ordered):
             raise DataError(
                 f"The levels of {groups.name} have no order. Give trend= a score for each of "
-                f"{', '.join(groups.factor.labels[:12])}."
+                f"{listing(keys, 12)}."
             )
+        given = keys if groups.factor.is_numbered else range(len(groups))
+    elif isinstance(given, Mapping | pd.Series):
+        if lacking := [key for key in keys if key not in dict(given)]:
+            raise DataError(f"trend has no score for {listing(lacking)}.")
+        given = [dict(given)[key] for key in keys]
     scores = as_numbers("trend", given)
     if scores.shape != (len(groups),) or not 0 < np.ptp(scores) < np.inf:
         raise DataError(f"trend needs a score for each of the {len(groups)} groups, not all equal.")
-    return np.asarray(scores - scores.mean())
+    return scores
 
 
 def _test(scores: Scores, contrast: Floats | None, groups: Groups) -> Test:
@@ -167,7 +177,7 @@ class SurvivalTest:
 
     _title: str
     _setup: Facts
-    _groups: Groups
+    _levels: list[Level]
     _sizes: Floats
     _scores: dict[str, Scores]
     _tests: dict[str, Test]
@@ -188,11 +198,11 @@ class SurvivalTest:
     def table(self) -> pd.DataFrame:
         names = ["n", "observed", "expected"]
         parts = (np.column_stack([self._sizes, *own[:2]]) for own in self._scores.values())
-        return self._joined([pd.DataFrame(part, self._groups.index, names) for part in parts])
+        return self._joined([pd.DataFrame(part, self._index, names) for part in parts])
 
     @property
     def cov(self) -> pd.DataFrame:
-        index = self._groups.index
+        index = self._index
         return self._joined(
             [pd.DataFrame(s.cov, index, index, copy=True) for s in self._scores.values()]
         )
@@ -208,11 +218,11 @@ class SurvivalTest:
         ...
         Test: chi2 = 10.33 on 1 df, p = 0.0013
         """
-        table, groups = [["", "n", "Observed", "Expected"]], self._groups
+        table, labels = [["", "n", "Observed", "Expected"]], describe_curves(self._levels)
         for cause, own in self._scores.items():
-            lines = zip(groups.factor.labels, self._sizes, own.observed, own.expected, strict=True)
+            lines = zip(labels, self._sizes, own.observed, own.expected, strict=True)
             for label, n, observed, expected in lines:
-                name = f"Cause {cause}, " * bool(cause) + f"{groups.name} = {label}"
+                name = f"Cause {cause}, " * bool(cause) + label
                 table.append([name, f"{n:.0f}", f"{round(observed, 2):.10g}", f"{expected:.2f}"])
         tests = {f"Cause {k}" if k else "Test": str(test) for k, test in self._tests.items()}
         return Summary(self._title, self._setup, table, tests, [])
@@ -222,6 +232,10 @@ class SurvivalTest:
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
+
+    @property
+    def _index(self) -> pd.Index[Any] | None:
+        return index_of([(level.index, level.codes) for level in self._levels])
 
     def _of_tests(self, name: str) -> Any:
         values = {cause: getattr(test, name) for cause, test in self._tests.items()}

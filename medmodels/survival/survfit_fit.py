@@ -11,7 +11,7 @@ import pandas as pd
 
 from medmodels.errors import DataError, checked_options, choose, whole
 from medmodels.formula import Frame, Grammar, Groups, model_frame
-from medmodels.numerics.arrays import Floats, Indices, as_numbers, tally
+from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.results import Call, cluster_warnings
 from medmodels.survival.aalen_johansen import AalenJohansen
 from medmodels.survival.curves import Curves
@@ -19,10 +19,10 @@ from medmodels.survival.estimates import Census, Estimates
 from medmodels.survival.follow_up import FollowUp, as_surv, read_follow_up, read_ids, successive
 from medmodels.survival.intervals import Interval
 from medmodels.survival.kaplan_meier import KaplanMeier
-from medmodels.survival.keys import Level
+from medmodels.survival.keys import levels_of_groups
 from medmodels.survival.samples import Sample
 from medmodels.survival.states import States, read_states
-from medmodels.survival.timeline import Timeline, slack
+from medmodels.survival.timeline import Timeline, read_time, slack
 from medmodels.survival.units import Units, describe_robust, row_weights, why_robust
 
 _GRAMMAR = Grammar(
@@ -114,6 +114,7 @@ def survfit(
     origin = min(0.0, float(follow_up.times[0]))
     if start_time is not None:
         origin, rows = _followed_at(start_time, follow_up)
+        setup["Rows"] += f"; {len(rows)} of those are followed to time {origin:g}"
         frame, states = frame.repeated(rows), states and states.take(rows)
         ids = read_ids(frame)
         follow_up = read_follow_up(frame, None, needs_events=False)
@@ -131,8 +132,9 @@ def survfit(
         _title=_title(estimates, stype),
         _setup=setup,
         _estimates=estimates,
-        _levels=[Level(frame.strata.name, frame.strata.levels)] if frame.strata else [],
+        _levels=levels_of_groups(frame.strata),
         _interval=interval,
+        _is_weighted=frame.weights is not None,
         _sizes=_count_subjects(frame, ids, follow_up),
     )
 
@@ -144,9 +146,7 @@ def _curve_groups(frame: Frame) -> Groups | None:
 
 
 def _followed_at(time: Any, follow_up: FollowUp) -> tuple[float, Indices]:
-    given = as_numbers("start_time", time)
-    if given.ndim or not np.isfinite(given):
-        raise DataError("start_time must be one finite number.")
+    given = np.array(read_time(time, "start_time"))
     stops = follow_up.times[follow_up.stop]
     if not (rows := np.flatnonzero(stops >= given - slack(follow_up.times, given))).size:
         raise DataError(f"Nobody is followed until the start_time, {given:g}.")

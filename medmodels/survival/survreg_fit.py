@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,7 @@ def survreg(
 
 def _lay_out(frame: Frame, law: Law) -> tuple[Problem, Basis]:
     n, scale, bounds = frame.rows.n_used, frame.options["scale"], read_bounds(frame, law)
+    scale = None if scale == 0 else scale  # R's way to ask for an estimate
     if scale is not None and (law.fixed or not law.has_scale):
         raise DataError(f"The {law.title} law has no scale to fix.")
     scale = law.fixed if scale is None else positive("scale", scale)
@@ -131,10 +133,11 @@ def _climb(
     frame: Frame, problem: Problem, basis: Basis, transform: Floats, warnings: list[ModelWarning]
 ) -> tuple[Maximum, Divergence | None, Floats]:
     """The maximum or its limit, how it diverges, and its inverse information."""
-    found = problem.fit(start := problem.start())
+    found = problem.climb()
     if found.solution.converged and np.isfinite(bread := invert(found.information)).all():
         return found, None, bread
-    initial = problem.information(start)
+    wide = replace(problem, fixed=None)
+    initial = wide.information(wide.start())[: problem.width, : problem.width]
     limit = follow_drift(found, initial, problem.fit) if np.isfinite(initial).all() else None
     if limit and limit.held.size:
         moves = np.abs(limit.held) * np.sqrt(initial.diagonal())[:, None]
@@ -149,7 +152,12 @@ def _climb(
             "The saturating hazard has no finite estimate: these data show no rise from zero. Its "
             "limit is dist='exponential'."
         )
+    if problem.fixed is not None:
+        raise DataError("The fit finds no maximum at this scale. Is it in the unit of the law?")
+    where = ""
+    if frame.strata:
+        where = f" in {frame.strata.factor.labels[found.solution.coef[basis.rank :].argmin()]}"
     raise DataError(
-        "The likelihood has no maximum: the events are too few, or too alike, to give a scale. "
-        "Simplify the model, or fix scale=."
+        f"The likelihood has no maximum: the events{where} are too few, or too alike, to give a "
+        "scale. Simplify the model, or fix scale=."
     )

@@ -37,6 +37,8 @@ class SurvregResults(Results, HasLikelihood):
     ancillary : DataFrame
         The ``estimate`` and ``std_error`` of each estimated log scale; or of the saturating
         hazard's rate b. Its a is the exponential of the intercept.
+    cov_all : DataFrame
+        The covariance of the coefficients and those together.
     llf, llnull, aic, bic : float
         Of the times themselves, so that they compare across laws. The null model has no terms.
     robust : bool
@@ -55,8 +57,8 @@ class SurvregResults(Results, HasLikelihood):
 
     @cached_property
     def llnull(self) -> float:
-        null = self._problem.null(self._frame.design.intercept)
-        return null.fit(null.start()).value + self._problem.constant
+        null = self._problem.null(self._frame.design.intercept).climb()
+        return null.value + self._problem.constant if null.solution.converged else np.nan
 
     @property
     def scale(self) -> float | pd.Series[float]:
@@ -69,6 +71,11 @@ class SurvregResults(Results, HasLikelihood):
     def ancillary(self) -> pd.DataFrame:
         names, *values = self._ancillary
         return pd.DataFrame(np.column_stack(values), names, ["estimate", "std_error"])
+
+    @property
+    def cov_all(self) -> pd.DataFrame:
+        names, transform = self._frame.design.names + self._ancillary[0], self._transform
+        return pd.DataFrame(transform @ self._estimate.working_cov @ transform.T, names, names)
 
     @checked_options
     def predict(
@@ -96,7 +103,8 @@ class SurvregResults(Results, HasLikelihood):
         times : float or array_like, optional
             For "survival".
         interval : {"confidence"}, optional
-            Add standard errors and limits, for all but the mean and at one `p` or time.
+            Add standard errors and limits, for all but the mean. A list of `p` or `times` is then
+            the first level of the index.
         alpha : float
             One minus the level of the limits.
 
@@ -130,11 +138,15 @@ class SurvregResults(Results, HasLikelihood):
         grid = read_times(given) if kind == "survival" else np.atleast_1d(as_numbers("p", given))
         if kind == "quantile" and (grid.ndim > 1 or not ((grid > 0) & (grid < 1)).all()):
             raise DataError("p must be shares between 0 and 1.")
+        columns = (
+            pd.Index(grid, name="p" if kind == "quantile" else "time") if np.ndim(given) else None
+        )
         if interval is not None:
             choose("interval", interval, ("confidence",))
-            if kind == "mean" or len(grid) > 1:
-                raise DataError("An interval is for one p or time, and not for the mean.")
-            return self._band(rows, kind, grid, eta, strata, alpha)
+            if kind == "mean":
+                raise DataError("The mean has no interval.")
+            bands = [self._band(rows, kind, one, eta, strata, alpha) for one in grid[:, None]]
+            return pd.concat(bands, keys=columns) if np.ndim(given) else bands[0]
         if kind == "quantile":
             values = law.to_time(law.quantile(grid, eta[:, None], theta[:, None]))
         elif kind == "survival":
@@ -144,8 +156,7 @@ class SurvregResults(Results, HasLikelihood):
             return rows.series(law.mean(eta, theta) if kind == "mean" else plain)
         if not np.ndim(given):
             return rows.series(values.ravel())
-        columns = pd.Index(grid, name="p" if kind == "quantile" else "time")
-        return pd.DataFrame(rows.spread(values.reshape(len(eta), -1)), rows.index, columns)
+        return pd.DataFrame(rows.spread(values.reshape(len(eta), len(grid))), rows.index, columns)
 
     @checked_options
     def residuals(self, type: str = "response") -> pd.Series[float] | pd.DataFrame:
@@ -172,11 +183,7 @@ class SurvregResults(Results, HasLikelihood):
         if kind == "response":
             return self._by_row(law.to_time(self._centres) - self.fittedvalues.to_numpy())
         if kind == "dfbeta":
-            transform = np.vstack(
-                [estimate.transform, np.eye(problem.width)[estimate.basis.rank :]]
-            )
-            transform[: len(estimate.coef)][~estimate.estimable] = np.nan
-            values = problem.scores(estimate.working) @ (self._bread @ transform.T)
+            values = problem.scores(estimate.working) @ (self._bread @ self._transform.T)
             values /= 1 if frame.counts is None else frame.counts[:, None]
             return pd.DataFrame(values, frame.rows.labels, frame.design.names + self._ancillary[0])
         value, slope, _, bend = problem.terms(estimate.working).T[:4]
@@ -187,6 +194,13 @@ class SurvregResults(Results, HasLikelihood):
         best = law.times(problem.bounds).terms(self._centres, self._thetas[problem.strata])[:, 0]
         gaps = np.where(codes % 2 == 1, best, 0) - value
         return self._by_row(np.sign(slope) * np.sqrt(2 * gaps.clip(0)))
+
+    @property
+    def _transform(self) -> Floats:
+        """From the working parameters to the coefficients and the ancillary ones."""
+        estimate = self._estimate
+        own = np.where(estimate.estimable[:, None], estimate.transform, np.nan)
+        return np.vstack([own, np.eye(self._problem.width)[estimate.basis.rank :]])
 
     @property
     def _thetas(self) -> Floats:
@@ -232,7 +246,10 @@ class SurvregResults(Results, HasLikelihood):
         with np.errstate(divide="ignore", invalid="ignore"):
             if kind == "survival":
                 value, by_eta, by_theta = self._log_survival(grid, eta, theta)[:3]
-                centre, by_eta, by_theta = np.log(-value), by_eta / value, by_theta / value
+                centre, by_eta, by_theta = (
+                    np.log(-value),
+                    *np.where(value < 0, [by_eta, by_theta] / value, 0),
+                )
                 inverse = _from_log_hazard
             elif kind == "quantile":
                 centre = law.quantile(grid, eta, theta)
@@ -294,10 +311,16 @@ class SurvregResults(Results, HasLikelihood):
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         frame, problem = self._frame, self._problem
-        scale = frame.strata.name if frame.strata else problem.fixed
-        kind = f"{self._title}, scale {'estimated' if scale is None else scale}"
+        law, scales = (
+            problem.law,
+            (2, f"scales by {frame.strata.name}") if frame.strata else (1, "one scale"),
+        )
+        if problem.fixed is not None:
+            scales = 0, f"a scale of {np.exp(problem.fixed):g}"
+        kind = f"{law.errors} law of the {'log ' * law.is_logged}time"
         response = [part for part in (*problem.bounds, problem.weights) if part is not None]
-        return Comparable(kind, response, problem.width, self.nobs, self.llf, is_robust=self.robust)
+        part = Comparable(kind, response, problem.width, self.nobs, self.llf)
+        return part._replace(is_robust=self.robust, scales=scales)
 
     def _profile(self, column: int) -> Callable[[float], float]:
         if self.robust:

@@ -166,7 +166,7 @@ def build_timed(
     if len(examples) * len(sets.times) > _MAX_WORK:
         raise DataError(
             f"tt() would be evaluated for {len(examples):,} distinct values at {len(sets.times):,} "
-            "event times. Round its variables or the times."
+            "event times. Round its variables or the times, or test it by zph()."
         )
     every = np.arange(len(columns))
     table = TimeTable(

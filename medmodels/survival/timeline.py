@@ -100,6 +100,12 @@ def read_times(times: Any, name: str = "times") -> Floats:
     return values
 
 
+def read_time(time: Any, name: str) -> float:
+    if len(values := read_times(time, name)) > 1:
+        raise DataError(f"{name} must be one time.")
+    return float(values[0])
+
+
 def slack(known: Floats, asked: Floats) -> float:
     """How far a time that is `asked` for may be from one of the rising `known`, and still be it."""
     return 0 if all((np.rint(v) == v).all() for v in (asked, known)) else time_tolerance(known)

@@ -43,6 +43,14 @@ class Transitions:
         baselines = _read_shared(options["shared"], names)
         only, common = (_by_term(name, options[name], design, names) for name in ("only", "common"))
 
+        limited = (node for b in design.blocks if b.label in only for node in b.variables)
+        if gaps := [
+            name for node in limited for name in node.names if name in frame.rows.incomplete
+        ]:
+            raise DataError(
+                f"{gaps[0]} has missing values, which would drop rows from every transition. "
+                "Fill in 0 where it does not act, and leave any other such rows out."
+            )
         places, blocks = np.full((len(names), len(design.names) + 1), -1), []
         columns: list[str] = []
         for kind, name in enumerate(names):
