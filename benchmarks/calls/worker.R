@@ -16,8 +16,9 @@ timed <- function(formula, d) {
   tail(coef(summarised(coxph(formula, d, tt = function(x, t, ...) x * log(t)))), 1)
 }
 moves <- function(d) {
-  coxph(Surv(start, stop, factor(state)) ~ x1 + treated, d, id = id, ties = "breslow",
-        robust = FALSE, model = TRUE)
+  d$state <- factor(d$state, c("censored", "mild", "severe", "dead"))
+  coxph(Surv(start, stop, state) ~ x1 + treated, d, id = id, ties = "breslow", robust = FALSE,
+        model = TRUE)
 }
 
 calls <- list(
