@@ -13,7 +13,7 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, exp, log
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from medmodels.numerics._linalg cimport add_outer, add_scaled, data_of, dot, row_of, set_scaled
 from medmodels.survival._ties cimport Ties, add_event_score, set_moments, tie_sums
@@ -65,7 +65,7 @@ cdef class Passage:
             for k in range(first, first + table.shape[0]):
                 for i in range(self.entries[2 * k], self.entries[2 * k + 2]):
                     self.move(i, 1)
-                self.count_events(k, &table[k - first, 0, 0])
+                self.count_events(k, row_of(table[k - first], 0))
                 for i in range(self.exits[k + 1], self.exits[k + 2]):
                     self.move(self.leavers[i], -1)
 
@@ -104,13 +104,14 @@ cdef class Passage:
         cdef double factor, risk, s0 = 0, top = -INFINITY
         cdef double* values
         cdef double* sums
-        memcpy(&self.centre[p], table + self.levels[self.active[0]] * q, q * sizeof(double))
+        cdef double* coef = data_of(self.coef)
+        set_scaled(data_of(self.centre) + p, 1, table + self.levels[self.active[0]] * q, q)
         for j in range(self.n_active):
             cell = self.active[j]
-            factor = self.origins[cell] + dot(self.centred(table, cell), &self.coef[0], q)
+            factor = self.origins[cell] + dot(self.centred(table, cell), coef, q)
             self.factors[cell], top = factor, max(top, factor)
         memset(&self.s1[0], 0, (p + q) * sizeof(double))
-        memset(&self.crossed[0, 0], 0, q * (p + q) * sizeof(double))
+        memset(row_of(self.crossed, 0), 0, q * (p + q) * sizeof(double))
         for j in range(self.n_active):
             cell = self.active[j]
             self.factors[cell] = factor = exp(self.factors[cell] - top)
@@ -132,23 +133,24 @@ cdef class Passage:
         cdef double* s1 = &self.s1[0]
         cdef double* row = &self.row[0]
         cdef double* lost = &self.dead[0]
+        cdef double* coef = data_of(self.coef)
         cdef double* values
         memset(lost, 0, width * sizeof(double))
         for i in range(start, stop):
             risk, values = self.load(i, table), row + p
             weight, dead = weight + self.events[i], dead + risk
-            self.value += self.events[i] * (self.eta[i] + dot(values, &self.coef[0], q) - origin)
-            add_scaled(&self._gradient[0], self.events[i], values, q)
+            self.value += self.events[i] * (self.eta[i] + dot(values, coef, q) - origin)
+            add_scaled(data_of(self._gradient), self.events[i], values, q)
             add_scaled(lost, risk, row, width)
         cdef Ties t = tie_sums(s0, dead, weight, self.steps[k])
         self.value -= t.logs
-        self._log_hazard[k] = log(t.a0) - origin - dot(&self.centre[p], &self.coef[0], q)
+        self._log_hazard[k] = log(t.a0) - origin - dot(data_of(self.centre) + p, coef, q)
         set_moments(row_of(self._moments, k), s0, dead, s1, lost, width)
-        add_scaled(&self._moments[k, p], 1, &self.centre[p], q)
-        add_scaled(&self._moments[k, width + p], dead / s0, &self.centre[p], q)
-        add_scaled(&self._gradient[0], -t.a0, s1 + p, q)
-        add_scaled(&self._gradient[0], t.a1, lost + p, q)
-        add_scaled(&self._products[0, 0], t.a0, &self.crossed[0, 0], q * width)
+        add_scaled(&self._moments[k, p], 1, data_of(self.centre) + p, q)
+        add_scaled(&self._moments[k, width + p], dead / s0, data_of(self.centre) + p, q)
+        add_scaled(data_of(self._gradient), -t.a0, s1 + p, q)
+        add_scaled(data_of(self._gradient), t.a1, lost + p, q)
+        add_scaled(row_of(self._products, 0), t.a0, row_of(self.crossed, 0), q * width)
         for j in range(width):
             add_scaled(&self._outer[j, 0], t.b0 * s1[j] - t.b1 * lost[j], s1, width)
             add_scaled(&self._outer[j, 0], t.b2 * lost[j] - t.b1 * s1[j], lost, width)
@@ -156,10 +158,10 @@ cdef class Passage:
         for i in range(start, stop):
             risk = self.load(i, table)
             self._expected[i] -= risk * t.a1
-            add_outer(&self._products[0, 0], -risk * t.a1, row + p, row, q, width)
+            add_outer(row_of(self._products, 0), -risk * t.a1, row + p, row, q, width)
             if self.wants_scores:
                 add_event_score(&self._scores[i, 0], t, risk, self.own[i] / weight, s1, lost, width)
-                add_scaled(&self._scores[i, p], self.own[i] + risk * t.a1, row + p, q)
+                add_scaled(row_of(self._scores, i) + p, self.own[i] + risk * t.a1, row + p, q)
         for j in range(self.n_active):
             cell = self.active[j]
             self.hazards[cell] += self.factors[cell] * t.a0
