@@ -24,9 +24,18 @@ from medmodels.errors import (
 if TYPE_CHECKING:
     from medmodels import datasets
     from medmodels.formula import model_matrix
-    from medmodels.inference import anova
+    from medmodels.inference import (
+        Comparison,
+        MarginalMeans,
+        PooledResults,
+        anova,
+        compare,
+        drop1,
+        emmeans,
+        pool,
+    )
     from medmodels.marginal import GEEResults, GLMResults, LMResults, gee, glm, lm, qic
-    from medmodels.mixed import GLMMResults, LMMResults, glmer, lmer
+    from medmodels.mixed import GLMMResults, LMMResults, MMRMResults, glmer, lmer, mmrm
     from medmodels.numerics.families import negative_binomial, quasi
     from medmodels.results import Results
     from medmodels.results.sampled import SampledResults
@@ -91,6 +100,7 @@ __all__ = [
     "CarcinogenesisResults",
     "CaseCohortResults",
     "ClogitResults",
+    "Comparison",
     "ConvergenceWarning",
     "CoxResults",
     "Curves",
@@ -107,12 +117,15 @@ __all__ = [
     "LMMResults",
     "LMResults",
     "LocalTrendResults",
+    "MMRMResults",
+    "MarginalMeans",
     "ModelWarning",
     "MultistateResults",
     "ODSResults",
     "PartialResults",
     "Pathway",
     "PathwayMixture",
+    "PooledResults",
     "ProportionalityTest",
     "RatesResults",
     "Results",
@@ -129,8 +142,11 @@ __all__ = [
     "carcinogenesis",
     "cch",
     "clogit",
+    "compare",
     "coxph",
     "datasets",
+    "drop1",
+    "emmeans",
     "episodes",
     "finegray",
     "gee",
@@ -139,12 +155,14 @@ __all__ = [
     "lm",
     "lmer",
     "local_trend",
+    "mmrm",
     "model_matrix",
     "multistate",
     "negative_binomial",
     "ods",
     "ods_plan",
     "ods_sample",
+    "pool",
     "qic",
     "quasi",
     "rates",
@@ -160,8 +178,17 @@ __all__ = [
 _HOMES = {
     "formula": ["model_matrix"],
     "marginal": ["GEEResults", "GLMResults", "LMResults", "gee", "glm", "lm", "qic"],
-    "inference": ["anova"],
-    "mixed": ["GLMMResults", "LMMResults", "glmer", "lmer"],
+    "inference": [
+        "Comparison",
+        "MarginalMeans",
+        "PooledResults",
+        "anova",
+        "compare",
+        "drop1",
+        "emmeans",
+        "pool",
+    ],
+    "mixed": ["GLMMResults", "LMMResults", "MMRMResults", "glmer", "lmer", "mmrm"],
     "numerics.families": ["negative_binomial", "quasi"],
     "results": ["Results"],
     "results.sampled": ["SampledResults"],

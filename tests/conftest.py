@@ -67,6 +67,7 @@ MODELS = {
     "coxph": Model(mm.coxph, "Surv(time, status) ~ {}"),
     "survreg": Model(mm.survreg, "Surv(time, status) ~ {}"),
     "lmer": Model(mm.lmer, "y ~ {} | id"),
+    "mmrm": Model(mm.mmrm, "y ~ {} + us(visit | id)"),
     "glmer": Model(mm.glmer, "ill ~ {} | id", rtol=1e-5),  # its Hessian is a difference quotient
     # The safeguards have tests of their own: they would take copies of the study for evidence.
     "ods": Model(mm.ods, "y ~ {}", {"srs": "srs", "cutpoints": [-0.5, 1.2], "safeguards": False}),

@@ -6,7 +6,7 @@ OUT <- file.path("medmodels", "datasets", "data")
 SETS <- list(
   survival = c(
     "lung", "veteran", "ovarian", "pbc", "heart", "cgd", "nwtco", "kidney", "rats",
-    "bladder2", "retinopathy", "colon", "flchain"
+    "bladder2", "retinopathy", "colon", "flchain", "pbcseq"
   ),
   geepack = c("ohio", "respiratory", "dietox", "spruce"),
   lme4 = c(

@@ -1,6 +1,7 @@
-"""Time each survival call beside its peers, and print a Markdown table.
+"""Time the survival calls, or those for trials, beside their peers, and print a Markdown table.
 
-The exit status is 1 if medmodels fails, or a peer's number differs from ours by over 1e-4 of it.
+The exit status is 1 if medmodels fails, or a peer's number differs from ours by over 1e-4 of it
+(1e-3 in trials, where R's searches and its multivariate t are rougher).
 """
 
 import argparse
@@ -12,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.calls.catalogue import CALLS
+from benchmarks.calls.catalogue import CALLS, GROUPS
 from benchmarks.job import Model, write_job
 from benchmarks.runner import OURS, ROOT
 from benchmarks.workloads import SEED
@@ -45,7 +46,7 @@ def duration(seconds):
 def row(call, rows, found):
     (seconds, _, peak), cells = found[OURS], [call.title, f"{rows:,}"]
     peers = {name: values[0] for name, values in found.items() if values and name != OURS}
-    cells += [duration(seconds), f"{peak / 1e6:.0f} MB" if rows > 300 else ""]
+    cells += [duration(seconds), f"{peak / 1e6:.0f} MB" if rows > 2_000 else ""]
     if not peers:
         return [*cells, "none finished" if None in found.values() else "none", ""]
     fastest = min(peers, key=peers.get)
@@ -56,7 +57,7 @@ def row(call, rows, found):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.calls", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(CALLS)}")
+    parser.add_argument("names", nargs="*", help=f"by default all: {', '.join(GROUPS | CALLS)}")
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--rscript", default="Rscript")
     parser.add_argument("--timeout", type=float, default=45)
@@ -66,9 +67,11 @@ def main():
         "R": [options.rscript, "benchmarks/calls/worker.R"],
         "PyPI survival": [options.peer_python, *worker, "survival"],
         "lifelines": [options.peer_python, *worker, "lifelines"],
+        "statsmodels": [options.peer_python, *worker, "statsmodels"],
     }
     print("| Call | Rows | medmodels | Peak | Fastest peer | Ratio |\n" + "| --- " * 6 + "|")
-    for name in options.names or CALLS:
+    for name in (n for given in options.names or GROUPS for n in GROUPS.get(given, [given])):
+        tolerance = 1e-3 if name in GROUPS["trials"] else 1e-4
         for rows in (call := CALLS[name]).sizes:
             with TemporaryDirectory() as folder:
                 frame = call.data(np.random.default_rng(SEED), rows)
@@ -81,7 +84,7 @@ def main():
                 return 1
             print("|", " | ".join(row(call, rows, found)), "|", flush=True)
             for peer, values in found.items():
-                if values and not np.isclose(values[1], found[OURS][1], 1e-4, 0):
+                if values and not np.isclose(values[1], found[OURS][1], tolerance, 0):
                     print(
                         f"{name}: {peer} gives {values[1]}, not {found[OURS][1]}", file=sys.stderr
                     )

@@ -1,6 +1,10 @@
-"""The calls, and their data. For each, a program has what to time and a number to check from it."""
+"""The calls, and their data. For each, a program has what to time and a number to check from it.
+
+It may also have a fit to make first, which is not timed.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +65,27 @@ def recurrent(rng, rows):
     )
 
 
+def visits(rng, rows, n_visits=8, missed=0.0):
+    """A trial of four arms, which a twentieth leave at each visit. `rows` were planned."""
+    n, times = rows // n_visits, np.arange(n_visits)
+    arm, base = rng.integers(4, size=n), rng.normal(size=n)
+    cov = (0.3 + 0.7 * 0.8 ** np.abs(times[:, None] - times)) * np.outer(*2 * [1 + times / 10])
+    y = rng.multivariate_normal(0 * times, cov, n) + base[:, None] / 2 + np.outer(arm, times) / 50
+    seen = (times < rng.geometric(0.05, (n, 1))) & (rng.random(y.shape) >= missed)
+    who, when = seen.nonzero()
+    columns = {
+        "id": np.char.add("P", who.astype(str)),
+        "arm": np.array(["control", "high", "low", "middle"])[arm[who]],
+        "visit": np.array([f"V{k + 1:02}" for k in times])[when],
+        "day": 30 * when + rng.uniform(0, 20, len(when)),
+        "sex": rng.choice(["f", "m"], n)[who],
+        "base": base[who],
+        "y": y[seen],
+        "high": (y[seen] > 0) * 1,
+    }
+    return pd.DataFrame(columns)
+
+
 class Call(NamedTuple):
     title: str
     data: Callable[..., pd.DataFrame] = trial
@@ -68,7 +93,7 @@ class Call(NamedTuple):
     goal: float = 2
 
 
-CALLS = {
+SURVIVAL = {
     "km/days": Call("Kaplan-Meier, 4 arms", sizes=(1_000_000,), goal=8),
     "km": Call("Kaplan-Meier, continuous times", continuous),
     "km_weighted": Call("Kaplan-Meier, sampling weights"),
@@ -95,3 +120,21 @@ CALLS = {
     "split": Call("Splitting at 10 times"),
     "tmerge": Call("Merging a changing covariate", recurrent),
 }
+
+TRIALS = {
+    "mmrm": Call("MMRM, unstructured, 8 visits with dropout", visits, (400, 12_000, 120_000), 50),
+    "mmrm/gaps": Call("The same, with missed visits", partial(visits, missed=0.15), (12_000,), 50),
+    "mmrm/long": Call("The same, at 14 visits", partial(visits, n_visits=14), (7_000,), 50),
+    "toeph": Call("MMRM, heterogeneous Toeplitz by sex", visits, (400, 12_000), 50),
+    "sp_exp": Call("MMRM, spatial exponential", visits, (400, 12_000), 50),
+    "mmrm_kr": Call("MMRM, unstructured, Kenward-Roger", visits, (400, 12_000), 10),
+    "lmer_kr": Call("Random slopes, Kenward-Roger", visits, (160, 2_000), 10),
+    "means": Call("Means and differences by visit, from an MMRM", visits, (400, 12_000), 10),
+    "tukey": Call("Tukey's pairs of 8 means, from `lm`", visits, (400, 300_000), 10),
+    "dunnett": Call("Dunnett's comparisons at each visit, from `lm`", visits, (400, 300_000), 10),
+    "type_3": Call("Type 3 tests, from an MMRM", visits, (400, 12_000)),
+    "type_2": Call("Type 2 likelihood ratios, from `glm`", visits, (400, 120_000)),
+    "bias_reduced": Call("GEE with Mancl and DeRouen's errors", visits, (160, 12_000)),
+}
+GROUPS = {"survival": SURVIVAL, "trials": TRIALS}
+CALLS = SURVIVAL | TRIALS

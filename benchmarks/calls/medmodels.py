@@ -7,11 +7,33 @@ import medmodels as mm
 COX, MOVES = "Surv(time, status) ~ x1 + x2 + x3", "Surv(start, stop, state) ~ x1 + treated"
 KM, CAUSES = "Surv(time, status) ~ arm", "Surv(time, cause) ~ arm"
 BETWEEN = "Surv(low, high, type='interval2') ~ x1 + x2 + x3"
+MEAN = "y ~ base + sex + arm * visit"
+
+
+def repeated(term, **options):
+    return lambda d: shown(mm.mmrm(f"{MEAN} + {term}", d, **options))
+
+
+def by_visit(fit):
+    return shown(shown(mm.emmeans(fit, "~ arm | visit")).contrast("trt.vs.ctrl", adjust="none"))
+
+
+def base_error(fit):
+    return fit.bse["base"]
+
+
+def first(column):
+    return lambda means: means.table[column].iloc[0]
 
 
 def shown(fit):
     str(fit.summary())
     return fit
+
+
+def printed(table):
+    str(table)
+    return table
 
 
 def read_off(curves):
@@ -76,4 +98,39 @@ CALLS = {
     ),
     "split": (lambda d: mm.surv_split(COX, d, np.arange(1, 11) * 180), len),
     "tmerge": (merged, len),
+    "mmrm": (unstructured := repeated("us(visit | id)"), base_error),
+    "toeph": (repeated("toeph(visit | sex / id)"), base_error),
+    "sp_exp": (repeated("sp_exp(day | id)"), base_error),
+    "mmrm_kr": (repeated("us(visit | id)", ddf="kenward-roger"), base_error),
+    "lmer_kr": (
+        lambda d: shown(mm.lmer("y ~ base + arm * day + (day | id)", d, ddf="kenward-roger")),
+        base_error,
+    ),
+    "means": (by_visit, first("std_error"), unstructured),
+    "tukey": (
+        lambda fit: shown(mm.emmeans(fit, "visit").pairs()),
+        first("conf_low"),
+        linear := lambda d: mm.lm(MEAN, d),
+    ),
+    "dunnett": (
+        lambda fit: shown(mm.emmeans(fit, "~ arm | visit").contrast("trt.vs.ctrl")),
+        first("std_error"),
+        linear,
+    ),
+    "type_3": (
+        lambda fit: printed(mm.anova(fit, type=3)),
+        lambda table: table["statistic"].iloc[0],
+        unstructured,
+    ),
+    "type_2": (
+        lambda fit: printed(mm.anova(fit)),
+        lambda table: table["statistic"].iloc[0],
+        lambda d: mm.glm("high ~ base + sex + arm * visit", d, family="binomial"),
+    ),
+    "bias_reduced": (
+        lambda d: shown(
+            mm.gee("high ~ arm + day + base | id", d, family="binomial", cov_type="mancl-derouen")
+        ),
+        base_error,
+    ),
 }

@@ -63,9 +63,12 @@ calls <- list(
 )
 
 arguments <- commandArgs(trailingOnly = TRUE)
+before <- list()
+if (!arguments[1] %in% c(names(calls), "firth")) source("benchmarks/calls/trials.R")
 if (arguments[1] %in% names(calls)) {
   job <- read_json(file.path(arguments[2], "job.json"))
   frame <- read_frame(job, arguments[2])
+  if (arguments[1] %in% names(before)) frame <- before[[arguments[1]]](frame)
   found <- repeat_call(function() calls[[arguments[1]]](frame), job$budgets)
   cat(min(found$seconds), format(found$result, digits = 12))
 }

@@ -7,33 +7,43 @@ The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expres
 from medmodels.formula.call import Memory
 from medmodels.formula.clock import Clock, name_functions
 from medmodels.formula.columns import as_pandas, evaluate
-from medmodels.formula.design import Design, check_size
+from medmodels.formula.contrasts import polynomial_contrasts
+from medmodels.formula.design import Block, Design, check_size
 from medmodels.formula.effects import Effects, read_effects
-from medmodels.formula.frame import Frame, Grammar, model_frame, numeric, read_flag
+from medmodels.formula.frame import Frame, model_frame, numeric, read_flag
+from medmodels.formula.grammar import Grammar
+from medmodels.formula.grid import Grid
 from medmodels.formula.groups import Groups
 from medmodels.formula.matrix import model_matrix
 from medmodels.formula.newdata import BAND, NewRows, headings, names_strata, new_rows
 from medmodels.formula.outcome import Response, read_response
 from medmodels.formula.penalised import Spline
 from medmodels.formula.phases import Phases
+from medmodels.formula.prebuilt import as_formula
+from medmodels.formula.repeated import read_repeated
 from medmodels.formula.responses import says_censored, surv_arguments
+from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table, name_rows
-from medmodels.formula.terms import read_formula, update_formula
+from medmodels.formula.terms import COVARIANCES, read_formula, update_formula
 from medmodels.formula.values import Factor, Matrix, Surv, as_factor, as_labels, label_of
-from medmodels.formula.visits import Visits, order_rows, read_visits
+from medmodels.formula.visits import Visits, as_visits, order_rows, read_visits
 
 __all__ = [
     "BAND",
+    "COVARIANCES",
+    "Block",
     "Clock",
     "Design",
     "Effects",
     "Factor",
     "Frame",
     "Grammar",
+    "Grid",
     "Groups",
     "Matrix",
     "Memory",
     "NewRows",
+    "Node",
     "Phases",
     "Response",
     "Spline",
@@ -41,8 +51,10 @@ __all__ = [
     "Table",
     "Visits",
     "as_factor",
+    "as_formula",
     "as_labels",
     "as_pandas",
+    "as_visits",
     "check_size",
     "evaluate",
     "headings",
@@ -55,9 +67,11 @@ __all__ = [
     "new_rows",
     "numeric",
     "order_rows",
+    "polynomial_contrasts",
     "read_effects",
     "read_flag",
     "read_formula",
+    "read_repeated",
     "read_response",
     "read_visits",
     "says_censored",

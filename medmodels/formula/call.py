@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -31,6 +31,21 @@ class Memory:
     counts: Floats | None = None  # frequency weights, which terms learn from as repeated rows
     status: Status = "event"
     censored: object = None  # the user's label for no event
+
+    def differences(self, other: Memory, nodes: Iterable[Node | None]) -> list[Node]:
+        """The calls within `nodes` that learned something else in the other."""
+        found = (inner for node in nodes if node for inner in node.walk() if inner.kind == "call")
+        return [k for k in found if not _same(self.states.get(k.key), other.states.get(k.key))]
+
+
+def _same(first: Any, second: Any) -> bool:
+    if is_dataclass(first) and is_dataclass(second):
+        first, second = vars(first), vars(second)
+    if isinstance(first, dict) and isinstance(second, dict):
+        first, second = list(first.items()), list(second.items())
+    if isinstance(first, tuple | list) and isinstance(second, tuple | list):
+        return len(first) == len(second) and all(map(_same, first, second))
+    return bool(np.array_equal(first, second))
 
 
 @dataclass

@@ -39,6 +39,11 @@ class Coding:
     matrix: Floats | None = None
 
 
+def polynomial_contrasts(n_levels: int) -> Floats:
+    matrix = code_levels(list(map(str, range(n_levels))), NAMED["Poly"], reduced=True).matrix
+    return np.asarray(matrix)
+
+
 def code_levels(labels: list[str], contrast: Contrast | None, reduced: bool) -> Coding:
     """One column for each level or, if `reduced`, one fewer."""
     if not reduced:

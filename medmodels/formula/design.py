@@ -29,12 +29,18 @@ _PLAIN = Coding([""])
 
 
 class Block(NamedTuple):
-    """One term's columns: products of its variables' columns, the first changing fastest."""
+    """One term's columns: products of its variables' columns, the first changing fastest.
+
+    `scope` has the transitions that it acts on, where a model has several. `prebuilt` names the
+    factors of a term that patsy made.
+    """
 
     label: str
     variables: tuple[Node, ...]
     codings: tuple[Coding, ...]
     columns: slice
+    scope: frozenset[int] = frozenset([0])
+    prebuilt: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -159,8 +165,13 @@ def build_design(
         prefixes = [""]
         for node, coding in zip(product, codings, strict=True):
             prefixes = [f"{p}:{node.label}{s}" for s in coding.suffixes for p in prefixes]
-        blocks.append(Block(label, product, codings, slice(len(names), total)))
-        names += [prefix[1:] for prefix in prefixes]
+        block, first = Block(label, product, codings, slice(len(names), total)), parts[0][0]
+        if isinstance(first, Matrix) and first.term and len(product) == 1:
+            blocks.append(block._replace(label=first.term.label, prebuilt=first.term.factors))
+            names += first.labels
+        else:
+            blocks.append(block)
+            names += [prefix[1:] for prefix in prefixes]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise FormulaError(f"Two columns of the design are named {twice!r}. Rename the column.")

@@ -10,57 +10,22 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, FormulaError, choose
-from medmodels.formula.call import Memory, Status, as_numbers
+from medmodels.formula.call import Memory, as_numbers
 from medmodels.formula.design import Design, as_variable, build_design, check_size
+from medmodels.formula.grammar import Grammar, check_grammar
 from medmodels.formula.groups import Groups, RandomTerm, join_groups, join_strata, read_groups
 from medmodels.formula.mask import RowMask, Rows
 from medmodels.formula.penalised import Spline
 from medmodels.formula.phases import Phases, check_phases, read_phases
+from medmodels.formula.repeated import read_repeated
 from medmodels.formula.scope import Scope
+from medmodels.formula.sources import keep_sources, names_in, plain_columns
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table
 from medmodels.formula.terms import Formula, Terms, expand, read_formula
 from medmodels.formula.values import Column, Factor, Matrix, Surv, take
 from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats, Indices, Mask
-
-
-@dataclass(frozen=True)
-class Grammar:
-    """What one model makes of a formula.
-
-    Attributes
-    ----------
-    specials
-        The specials that it takes. A model that takes ``cluster`` takes a trailing bar too.
-    roles
-        Its own options that name a column, such as ``time``.
-    lists
-        Those that name any number of columns.
-    sides
-        Those that hold a one-sided formula, for another of its parameters.
-    baseline
-        Whether a baseline hazard stands in for the intercept.
-    random
-        Whether it has random effects. A trailing bar is then a random intercept.
-    status
-        What that of a ``Surv()`` may hold: one kind of event, counts of them, several causes,
-        either one kind or several, or censoring on both sides.
-    groups_only
-        Whether its terms only divide the rows into groups. They are then the frame's `groups`.
-    """
-
-    model: str
-    specials: frozenset[str] = frozenset(["offset", "cluster"])
-    roles: tuple[str, ...] = ()
-    lists: tuple[str, ...] = ()
-    sides: tuple[str, ...] = ()
-    baseline: bool = False
-    needs_response: bool = True
-    random: bool = False
-    status: Status = "event"
-    groups_only: bool = False
-
 
 _NO_COLUMNS = Design(False, (), [], {})
 
@@ -76,7 +41,8 @@ class Side(NamedTuple):
 class Frame:
     """A model's rows, in the caller's order. Every array is the frame's own.
 
-    With `phases`, the costly columns of `x` are NaN in the rows that are not validated.
+    With `phases`, the costly columns of `x` are NaN in the rows that are not validated. `sources`
+    has the caller's columns that went into `x` or the offset, other than those that `x` holds.
     """
 
     formula: Formula
@@ -98,6 +64,7 @@ class Frame:
     phases: Phases | None = None
     sides: Mapping[str, Side] = field(default_factory=dict)
     groups: Groups | None = None
+    sources: Mapping[str, Column] = field(default_factory=dict)
 
     @property
     def response_name(self) -> str:
@@ -124,6 +91,17 @@ class Frame:
             columns[span][1:] = True
         return columns
 
+    @property
+    def source_names(self) -> list[str]:
+        plain = plain_columns(self.design)
+        names = names_in(self.design, self.terms)
+        return [name for name in names if name in plain or name in self.sources]
+
+    def source(self, name: str) -> Column:
+        if name in self.sources:
+            return self.sources[name]
+        return self.x[:, plain_columns(self.design)[name]]
+
     def repeated(self, rows: Indices) -> Frame:
         """Some rows, in any order and any number of times, under new labels."""
 
@@ -142,6 +120,7 @@ class Frame:
             strata=self.strata and self.strata.take(rows),
             roles={role: take(value, rows) for role, value in self.roles.items()},
             phases=self.phases and self.phases.take(rows),
+            sources={},
         )
 
     def option_name(self, option: str) -> str:
@@ -179,7 +158,8 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     terms = expand(
         formula, _dot_columns(grammar, formula, mask, options) if formula.has_dot else ()
     )
-    subject_node = _check_grammar(grammar, formula, terms)
+    repeated = read_repeated(formula, terms) if grammar.repeated else None
+    subject_node = check_grammar(grammar, formula, terms) or (repeated and repeated.subject)
     for node in terms.unused:  # a misspelt name after a minus would otherwise go unnoticed
         mask.scope.check_known(node)
 
@@ -213,6 +193,10 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         }
         for role in grammar.lists
     }
+    grouped: dict[Node, Column] = {}
+    if repeated:
+        lists["visits"] = {node.label: mask.read(node) for node in repeated.visits}
+        grouped = {repeated.group: read_groups(mask, repeated.group)} if repeated.group else {}
     if phases and response is not None:
         check_phases(phases, mask, response)
     rows = mask.decide(refuse_missing)
@@ -220,10 +204,10 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     def used(value: Any) -> Any:
         return None if value is None else take(value, rows.positions)
 
-    arms = None
     if grammar.groups_only:
         plain = [node for node in variables if not node.calls("strata")]
-        arms = join_groups({node: used(variables.pop(node)) for node in plain})
+        grouped = {node: variables.pop(node) for node in plain}
+    arms = join_groups({node: used(value) for node, value in grouped.items()})
     values = {node: as_variable(node, value, rows.positions) for node, value in variables.items()}
     design = _NO_COLUMNS
     if not grammar.groups_only:
@@ -260,6 +244,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
         phases and phases.take(rows.positions),
         {name: Side(own, own.fill(values, rows.n_used)) for name, own in designs.items()},
         arms,
+        keep_sources(design, terms, values, mask.scope.columns, rows),
     )
     if frame.phases:
         frame.x[np.ix_(~frame.phases.validated, frame.phases.columns(design))] = np.nan
@@ -297,42 +282,6 @@ def _dot_columns(
     if odd := [name for name in mask.table.names if not isinstance(name, str)]:
         raise DataError(f"The dot needs columns named by text, not {odd[0]!r}.")
     return tuple(name for name in mask.table.names if name not in reserved)
-
-
-def _check_grammar(grammar: Grammar, formula: Formula, terms: Terms) -> Node | None:
-    """Refuse what the model cannot use, and return the expression that names the subject."""
-    model = grammar.model
-    if grammar.needs_response and not formula.response:
-        raise FormulaError(f"{model} needs a response on the left of the ~.")
-    clustered = "cluster" in grammar.specials
-    if grammar.random and not (terms.random or formula.subject):
-        raise FormulaError(f"{model} needs a random effect, such as + (1 | subject).")
-    for effect in () if grammar.random else terms.random:
-        group = effect.node.args[0].args[1].text
-        mend = f" For robust errors by cluster, end the formula with | {group} instead."
-        raise FormulaError(
-            f"{model} cannot fit the random effect {effect.node.text}; lmer and glmer can."
-            f"{mend * clustered} For a logical or, write I{effect.node.text}."
-        )
-    for node in terms.specials:
-        if node.head not in grammar.specials:
-            raise FormulaError(f"{model} cannot use {node.text}.")
-        if node.head == "tt":
-            if not 0 < len(node.args) < 3 or any(node.labels):
-                raise FormulaError(f"In {node.text}: write tt(x), or as in tt(x, log(t)).")
-            if any(node in product and len(product) > 1 for product in terms.products):
-                raise FormulaError(f"{node.text} cannot interact. Put the product inside it.")
-        elif node.head not in ("strata", "pspline") and (len(node.args) != 1 or node.labels[0]):
-            raise FormulaError(f"In {node.text}: {node.head} takes one column.")
-    subjects = [node.args[0] for node in terms.special("cluster")]
-    subjects += [formula.subject] if formula.subject else []
-    if subjects and not (clustered or grammar.random):
-        raise FormulaError(f"{model} cannot use a trailing bar. Add {subjects[0].text} as a term.")
-    if len(subjects) > 1:
-        raise FormulaError(
-            f"Name the subject once, not as {subjects[0].text} and {subjects[1].text}."
-        )
-    return subjects[0] if subjects else None
 
 
 def numeric(value: Column, name: str, use: str) -> Floats:

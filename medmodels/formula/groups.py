@@ -16,7 +16,7 @@ from medmodels.formula.mask import RowMask
 from medmodels.formula.slips import check_is_labels
 from medmodels.formula.syntax import Node
 from medmodels.formula.terms import Terms
-from medmodels.formula.values import Column, Factor, as_factor, as_labels, take
+from medmodels.formula.values import Column, Factor, as_factor, as_labels, as_whole, take
 from medmodels.numerics.arrays import Floats, Indices
 
 
@@ -34,10 +34,7 @@ class Groups:
 
     @property
     def levels(self) -> Sequence[Any]:
-        """With whole numbers as integers."""
-        levels = self.factor.levels
-        is_whole = all(isinstance(level, float) and level.is_integer() for level in levels)
-        return list(map(int, levels)) if is_whole else levels
+        return as_whole(self.factor.levels)
 
     @property
     def index(self) -> pd.Index[Any]:

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from medmodels.errors import checked_options
-from medmodels.formula.frame import Grammar, model_frame
+from medmodels.formula.frame import model_frame
+from medmodels.formula.grammar import Grammar
 
 _GRAMMAR = Grammar("model_matrix", needs_response=False)
 

@@ -16,6 +16,7 @@ from medmodels.formula.design import Design
 from medmodels.formula.frame import Frame, read_offset
 from medmodels.formula.groups import join_strata, read_groups
 from medmodels.formula.mask import RowMask
+from medmodels.formula.prebuilt import as_new_data
 from medmodels.formula.scope import Scope
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table
@@ -98,6 +99,8 @@ def new_rows(
                 f"The {name} was given as a vector, so it is unknown for new rows. Refit with the "
                 f"{name} as a column name or an expression."
             )
+    if any(block.prebuilt for block in frame.design.blocks):
+        data = as_new_data(frame.design, data)
     table = Table(_with_rows(data))
     table.set_to_zero(zeroed)
     mask = RowMask(Scope(table, frame.options["env"], frame.memory))

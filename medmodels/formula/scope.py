@@ -61,6 +61,7 @@ class Scope:
         self.table = table
         self.env = env or {}
         self.memory = memory
+        self.columns: dict[str, Column] = {}  # those that a fit has looked up
 
     def column(self, node: Node) -> Column:
         """Evaluate an expression that must give a value for each row."""
@@ -117,10 +118,10 @@ class Scope:
             raise self._unknown(name)
         if isinstance(value, Factor) and not as_typed:
             check_spelling(value, name)
-        if self.memory.learning:
-            self.memory.states[node.key] = (
-                _Column.of(value) if isinstance(value, _COLUMNS) else value
-            )
+        if self.memory.learning and isinstance(value, _COLUMNS):
+            self.memory.states[node.key], self.columns[name] = _Column.of(value), value
+        elif self.memory.learning:
+            self.memory.states[node.key] = value
         return value
 
     def _recall(self, name: str, known: _Column | Value) -> Value:

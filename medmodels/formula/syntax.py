@@ -79,7 +79,7 @@ class Node:
         for arg in self.args:
             yield from arg.walk()
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
         """The columns and constants that the expression refers to."""
         return list(dict.fromkeys(node.head for node in self.walk() if node.kind == "name"))

@@ -98,11 +98,17 @@ def name_rows(index: pd.Index[Any], rows: Mask | Indices) -> str:
 
 
 def _common_length(data: Mapping[str, Any]) -> int:
-    lengths = {name: len(v) if hasattr(v, "__len__") else None for name, v in data.items()}
+    lengths = {name: _length(column) for name, column in data.items()}
     distinct = set(lengths.values())
     if len(distinct) > 1 or None in distinct:
         raise DataError(f"The data's columns must be vectors of one length, not {lengths}.")
     return max((length or 0 for length in distinct), default=0)
+
+
+def _length(column: Any) -> int | None:
+    if isinstance(column, Factor | Matrix):
+        return len(column.codes if isinstance(column, Factor) else column.values)
+    return len(column) if hasattr(column, "__len__") else None
 
 
 def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
@@ -110,6 +116,8 @@ def read_column(column: Any, name: str) -> Floats | Factor | Matrix:
     values: Any
     if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind == "f":
         return column.astype(np.float64, copy=False)
+    if isinstance(column, Factor | Matrix):
+        return column
     if isinstance(column, pd.Series):
         values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     elif isinstance(column, pd.api.extensions.ExtensionArray | np.ndarray):

@@ -14,12 +14,8 @@ from medmodels.errors import FormulaError
 from medmodels.formula.syntax import Node, fill_dot, name_node, parse
 
 MAX_TERMS = 5_000
-SPECIALS = frozenset(
-    [
-        *("offset", "strata", "cluster", "tt", "pspline"),
-        *("us", "cs", "csh", "ar1", "ar1h", "toep", "toeph", "ad", "adh", "sp_exp"),
-    ]
-)
+COVARIANCES = frozenset(["us", "cs", "csh", "ar1", "ar1h", "toep", "toeph", "ad", "adh", "sp_exp"])
+SPECIALS = COVARIANCES | {"offset", "strata", "cluster", "tt", "pspline"}
 _OPERATORS = {
     operator.symbol: operator.to_terms
     for operator in DefaultOperatorResolver().operators
@@ -109,7 +105,8 @@ def _read_formula(text: str) -> Formula:
             f"A formula ends in at most one single bar, which names the subject: {tree.text}"
         )
     roles = [node for node in (response, subject) if node]
-    roles += [node for node in predictors.walk() if node.calls("offset", "strata", "cluster")]
+    specials = "offset", "strata", "cluster", *COVARIANCES
+    roles += [node for node in predictors.walk() if node.calls(*specials)]
     roles += [node.args[0].args[1] for node in _operands(predictors) if _is_random(node)]
     reserved = frozenset(name for node in roles for name in node.names)
     has_dot = any(node.key == "." for node in predictors.walk())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -85,12 +85,18 @@ class Factor:
         return self.recode(present[:-1].cumsum() - 1, kept)
 
 
+class PatsyTerm(NamedTuple):
+    label: str
+    factors: frozenset[str]
+
+
 @dataclass(frozen=True)
 class Matrix:
-    """Several numeric columns that act as one variable."""
+    """Several numeric columns that act as one variable. Those of a `term` keep their own names."""
 
     values: Floats
     labels: Sequence[str]
+    term: PatsyTerm | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,12 @@ def label_of(level: object) -> str:
     if isinstance(level, float):
         return str(int(level)) if level.is_integer() and abs(level) < 1e17 else f"{level:.15g}"
     return str(level)
+
+
+def as_whole(levels: Sequence[Any]) -> Sequence[Any]:
+    """As integers, if all are whole numbers."""
+    is_whole = all(isinstance(level, float) and level.is_integer() for level in levels)
+    return list(map(int, levels)) if is_whole else levels
 
 
 def logical(truth: Mask, missing: Mask | None = None) -> Factor:
@@ -187,7 +199,7 @@ def take(value: Any, rows: Indices | None) -> Any:
     if isinstance(value, Factor):
         return replace(value, codes=take(value.codes, rows))
     if isinstance(value, Matrix):
-        return Matrix(take(value.values, rows), value.labels)
+        return replace(value, values=take(value.values, rows))
     start, upper = (
         None if part is None else take(part, rows) for part in (value.start, value.upper)
     )

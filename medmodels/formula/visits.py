@@ -13,7 +13,7 @@ from medmodels.errors import DataError
 from medmodels.formula.frame import Frame, numeric
 from medmodels.formula.groups import Groups
 from medmodels.formula.slips import check_is_labels
-from medmodels.formula.values import Factor, as_factor, label_of
+from medmodels.formula.values import Column, Factor, as_factor, label_of
 from medmodels.numerics._rows import group_order
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.ranking import rank_times
@@ -33,7 +33,10 @@ def read_visits(frame: Frame) -> Visits | None:
     """The visits that the option ``time`` names, if it was given."""
     if (value := frame.roles.get("time")) is None:
         return None
-    name = frame.option_name("time")
+    return as_visits(value, frame.option_name("time"))
+
+
+def as_visits(value: Column, name: str) -> Visits:
     if isinstance(value, Factor):
         check_is_labels(value, name)
         factor = as_factor(value.without_empty(), name)

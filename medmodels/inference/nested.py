@@ -2,72 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError, checked_options
+from medmodels.errors import DataError
 from medmodels.formula import Frame
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import orthonormal_matrix, working_matrix
-from medmodels.results import Comparable, FitTable, Results, Test, check_same_data
+from medmodels.results import Comparable, FitTable, Results, Test
+from medmodels.results.comparison import on_one_footing
 from medmodels.results.likelihood import information_criteria
 
 _PAIRS = 2_000
 
 
-@checked_options
-def anova(*fits: Results) -> pd.DataFrame:
-    """Test each of several nested fits against the next smaller one.
-
-    Fits with a likelihood get the likelihood-ratio test, or the F test where a scale was
-    estimated by moments. Fits with robust errors, and GEE, get the Wald test of what the larger
-    adds. REML fits are refitted by maximum likelihood unless they have the same fixed effects.
-    An `lm` compares with an `lmer`, and a `glm` with a `glmer`.
-
-    Parameters
-    ----------
-    *fits : Results
-        Two or more fits of one response to the same rows, in any order.
-
-    Returns
-    -------
-    DataFrame
-        A row for each fit, from the smallest, under its formula: ``n_params``; ``llf``, ``aic``
-        and ``bic`` where they exist; ``statistic``, ``df`` (and ``df_denom``) and ``p_value``.
-        The name of the columns says which test it is.
-
-    Notes
-    -----
-    As in lme4, the test of a variance is not corrected for the boundary, so it is conservative.
-
-    Examples
-    --------
-    >>> import medmodels as mm
-    >>> slopes = mm.lmer("Reaction ~ Days + (Days | Subject)", mm.datasets.load("sleepstudy"))
-    >>> table = mm.anova(slopes.update(". ~ . - Days"), slopes)
-    >>> table.columns.name
-    'Likelihood ratio (refitted by ML)'
-    >>> table[["n_params", "statistic", "df"]].round(2).to_numpy().tolist()
-    [[5.0, nan, nan], [6.0, 23.54, 1.0]]
-    """
-    if len(fits) < 2 or not all(isinstance(fit, Results) for fit in fits):
-        raise DataError(
-            "anova compares two or more fits. To test a term of one, use fit.wald_test(term)."
-        )
-    parts = [fit._comparable() for fit in fits]
-    if len(kinds := {part.kind for part in parts}) > 1:
+def between_fits(fits: Sequence[Results]) -> pd.DataFrame:
+    if len(kinds := {fit._comparable().kind for fit in fits}) > 1:
         raise DataError(f"These fits are of different kinds: {'; '.join(sorted(kinds))}.")
-    check_same_data([fit._frame for fit in fits], [part.response for part in parts])
-
-    note = " (REML)" if any(part.is_restricted for part in parts) else ""
-    is_same = (_same_design(fit._frame, fits[0]._frame) for fit in fits)
-    if note and not (all(part.is_restricted for part in parts) and all(is_same)):
-        parts, note = [fit._comparable(unrestricted=True) for fit in fits], " (refitted by ML)"
-    if len({part.nagq for part in parts} - {0}) > 1:
-        raise DataError("The fits differ in nagq, whose error would enter the test. Use one value.")
+    parts, note = on_one_footing(fits)
     if not all(part.scale for part in parts):  # a likelihood ratio needs each fit's true maximum
         parts = [p._replace(llf=p.llf + p.shortfall) for p in parts]
     ranked = sorted(zip(fits, parts, strict=True), key=lambda pair: pair[1].n_params)
@@ -83,9 +39,9 @@ def anova(*fits: Results) -> pd.DataFrame:
             raise DataError(
                 f"The negative binomial {small.formula} is not nested in a Poisson fit."
             )
-        if before.scales != after.scales and before.scales[0] >= after.scales[0]:
+        if not before.spread.lies_within(after.spread):
             raise DataError(
-                f"A fit with {before.scales[1]} is not nested in one with {after.scales[1]}."
+                f"A fit with {before.spread.words} is not nested in one with {after.spread.words}."
             )
         if method == "Wald" and after.is_robust and df == len(added) > 0:
             test = large.wald_test(added)
@@ -103,7 +59,7 @@ def anova(*fits: Results) -> pd.DataFrame:
         result = {"statistic": max(test.statistic, 0), "df": df, **denominator}
         rows.append(_criteria(after, method) | result | {"p_value": test.pvalue})
     table = pd.DataFrame(rows, [fit.formula for fit, _ in ranked])
-    return FitTable(table.rename_axis(columns=method + note))
+    return FitTable(table.rename_axis(columns=f"{method} ({note})" if note else method))
 
 
 def _criteria(part: Comparable, method: str) -> dict[str, float]:
@@ -168,13 +124,6 @@ def _covariance_is_nested(inner: Frame, outer: Frame) -> bool:
             columns.append(together * (z[a][:, j] * z[b][:, k] + z[a][:, k] * z[b][:, j]))
         patterns.append(np.hstack(columns))
     return _within(patterns[0], patterns[1], plus_constant=False) is not None
-
-
-def _same_design(first: Frame, second: Frame) -> bool:
-    names = first.design.names
-    if sorted(names) != sorted(second.design.names):
-        return np.array_equal(first.x, second.x)
-    return np.array_equal(first.x, second.x[:, [second.design.names.index(n) for n in names]])
 
 
 def _within(x: Floats, columns: Floats, plus_constant: bool) -> Floats | None:

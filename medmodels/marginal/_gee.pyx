@@ -123,6 +123,23 @@ cdef class EstimatingEquations(Objective):
                 first = last
         self.products[chunk].flat = total
 
+    def informations(self, Py_ssize_t first, Py_ssize_t last):
+        """D' R^-1 D for each of some clusters, after an evaluation."""
+        cdef Py_ssize_t cluster, p = self.z.shape[1], largest = max(self.largest)
+        cdef double[:, ::1] batch = np.empty((2, largest * (p + 1)))
+        cdef double[::1] work = np.zeros(self.inverse.workspace(largest) + 1)
+        products = np.zeros((last - first, p + 1, p + 1))
+        cdef double[:, :, ::1] out = products
+        cdef int rows
+        with nogil:
+            for cluster in range(first, last):
+                rows = self.bounds[cluster + 1] - self.bounds[cluster]
+                self.add_cluster(cluster, &batch[0, 0], &batch[1, 0], &work[0])
+                add_product(
+                    &out[cluster - first, 0, 0], &batch[0, 0], &batch[1, 0], rows, p + 1, p + 1
+                )
+        return products[:, :p, :p]
+
     cdef void add_cluster(
         self, Py_ssize_t cluster, double* a, double* solved, double* work
     ) noexcept nogil:

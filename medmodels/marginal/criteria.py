@@ -5,8 +5,8 @@ from __future__ import annotations
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options
-from medmodels.marginal.gee_results import GEEResults
-from medmodels.results import FitTable, check_same_data
+from medmodels.marginal.gee_results import GEEResults, common_scale
+from medmodels.results import FitTable
 
 
 @checked_options
@@ -39,16 +39,7 @@ def qic(*fits: GEEResults, scale: float | None = None) -> pd.DataFrame:
     """
     if not fits or not all(isinstance(fit, GEEResults) for fit in fits):
         raise DataError("qic takes one or more results of gee, as in qic(fit1, fit2).")
-    outcomes = [fit._response.outcome for fit in fits]
-    check_same_data([fit._frame for fit in fits], [(o.y, o.weights) for o in outcomes])
-    if len({(fit.family.variance, fit.family.theta) for fit in fits}) > 1:
-        raise DataError(
-            "QIC compares fits that have the same variance function. For negative binomial "
-            "fits, give them all one theta with family=negative_binomial(theta)."
-        )
-    if scale is None:
-        largest = max(fits, key=lambda fit: fit._estimate.basis.rank)
-        scale = 1.0 if largest._response.is_binary else largest.scale
+    default = common_scale(fits)
     labels = [f"{fit.formula} ({fit._correlation.name})" for fit in fits]
-    table = pd.DataFrame([fit.qic(scale) for fit in fits], labels)
+    table = pd.DataFrame([fit.qic(default if scale is None else scale) for fit in fits], labels)
     return FitTable(table.astype({"params": int}))

@@ -21,7 +21,6 @@ from medmodels.formula import (
     Grammar,
     Response,
     Visits,
-    model_frame,
     order_rows,
     read_response,
     read_visits,
@@ -29,6 +28,7 @@ from medmodels.formula import (
 from medmodels.marginal._gee import EstimatingEquations
 from medmodels.marginal.correlation import Correlation, Fixed, Structure, structure_type
 from medmodels.marginal.gee_results import GEEResults
+from medmodels.marginal.leverage import CORRECTIONS, corrected_scores
 from medmodels.marginal.panel import Panel
 from medmodels.numerics._newton import maximize
 from medmodels.numerics._symmetric import invert
@@ -79,8 +79,9 @@ def gee(
     time : str, optional
         The column of visit times. Every `corstr` after "exchangeable" needs it. A lag is a
         difference in time, so missed visits are allowed for.
-    cov_type : {"robust", "naive"}
-        The sandwich, or the covariance that trusts the working model.
+    cov_type : {"robust", "naive", "mancl-derouen", "kauermann-carroll", "fay-graubard"}
+        The sandwich; the covariance that trusts the working model; or a sandwich that is corrected
+        for few clusters. Those have t tests, on the number of clusters less that of coefficients.
     scale : float, optional
         Fix the scale. By default it is estimated, for every family.
     df_correction : bool
@@ -106,9 +107,9 @@ def gee(
     """
     call = Call.of(gee, locals())
     family = resolve_family(family, link)
-    choose("cov_type", cov_type, ("robust", "naive"))
+    choose("cov_type", cov_type, ("robust", "naive", *CORRECTIONS))
     scale = None if scale is None else positive("scale", scale)
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     with own_threads(*frame.x.shape):
         return _fit(
             call, frame, family, corstr, cov_type, scale, flag("df_correction", df_correction)
@@ -161,6 +162,9 @@ def _fit(
     counts = None if frame.counts is None else frame.counts[start.rows[panel.bounds[:-1]]]
     scale = scale or equations.pearson / (n_rows - lost_df)
     covs = {"robust": sandwich(bread, meat(equations.scores, counts)), "naive": scale * bread}
+    if cov_type in CORRECTIONS:
+        scores = _corrected(cov_type, frame, start, panel, equations, bread, counts)
+        covs[cov_type] = sandwich(bread, meat(scores, counts))
     return GEEResults(
         _call=call,
         _frame=frame,
@@ -178,6 +182,30 @@ def _fit(
     )
 
 
+def _corrected(
+    method: str,
+    frame: Frame,
+    start: IndependentFit,
+    panel: Panel,
+    equations: EstimatingEquations,
+    bread: Floats,
+    counts: Floats | None,
+) -> Floats:
+    subjects = frame.subject
+    assert subjects
+    if (n := frame.count_subjects(subjects)) <= start.basis.rank:
+        raise DataError(
+            f"cov_type={method!r} needs more clusters than coefficients for its t tests, and "
+            f"there are {n} for {start.basis.rank}. Use fewer terms."
+        )
+
+    def name(cluster: int) -> str:
+        code = subjects.factor.codes[start.rows[panel.bounds[cluster]]]
+        return f"{subjects.name} {subjects.factor.labels[code]}"
+
+    return corrected_scores(method, equations, bread, start.transform, counts, name)
+
+
 def _check_solution(
     solution: Solution, correlation: Correlation, cov_type: str
 ) -> list[ModelWarning]:
@@ -187,7 +215,7 @@ def _check_solution(
             raise DataError(f"The estimates ran away under this working correlation. {_SIMPLER}")
         return convergence_warnings(solution, _SIMPLER)
     problem = f"The estimated {correlation.name} working correlation is not positive definite"
-    if cov_type == "naive" or not solution.converged:
+    if cov_type != "robust" or not solution.converged:
         raise DataError(f"{problem}. {_SIMPLER}")
     return [ModelWarning(f"{problem}, so the estimates may be needlessly imprecise. {_SIMPLER}")]
 

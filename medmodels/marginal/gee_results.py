@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import checked_options, positive
+from medmodels.errors import DataError, checked_options, positive
 from medmodels.formula import Visits
 from medmodels.marginal.correlation import Correlation
+from medmodels.marginal.leverage import CORRECTIONS
 from medmodels.numerics._irls import QuasiLikelihood
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.likelihoods import quasi_likelihood
-from medmodels.results import Comparable, Facts, MeanResults
+from medmodels.results import Comparable, Criteria, Facts, MeanResults, Reference, check_same_data
 
 _MAX_ALPHAS_SHOWN = 3
 
@@ -37,7 +38,7 @@ class GEEResults(MeanResults):
     working_correlation : DataFrame
         Over the distinct visits or, with no `time`, over the positions in the largest cluster.
     cov_robust, cov_naive : DataFrame
-        Both covariances. `cov_params` gives the one that `cov_type` names.
+        Those without a correction. `cov_params` gives the one that `cov_type` names.
     n_clusters : int
         The number of clusters, counting frequency weights.
     """
@@ -145,11 +146,25 @@ class GEEResults(MeanResults):
     def _title(self) -> str:
         return "Generalised estimating equations"
 
+    @property
+    def _reference(self) -> Reference:
+        df = self.n_clusters - self._estimate.basis.rank if self.cov_type in CORRECTIONS else None
+        return Reference(df)
+
+    @staticmethod
+    def _criteria(fits: Sequence[Any]) -> Criteria:
+        scale = common_scale(fits)
+        table = pd.DataFrame([fit.qic(scale) for fit in fits])
+        values = {name: table[name].tolist() for name in ("QIC", "QICu")}
+        return Criteria(values, [f"QIC is on a scale of {scale:.5g}."])
+
     def _setup(self) -> Facts:
         assert self._frame.subject
         low, high = int(self._sizes.min()), int(self._sizes.max())
         sizes = f"{low} to {high} rows" if low < high else f"{high} row{'s' * (high > 1)}"
         errors = "robust" if self.cov_type == "robust" else "naive (trusting the working model)"
+        if df := self._reference.df:
+            errors = f"robust, with {CORRECTIONS[self.cov_type]} correction and t on {df} df"
         return {
             "Clusters": f"{self.n_clusters} of {self._frame.subject.name}, with {sizes} each",
             **super()._setup(),
@@ -187,3 +202,16 @@ class GEEResults(MeanResults):
             **{name: criteria[name] for name in ("QIC", "QICu", "CIC")},
             "qic_scale": criteria["scale"],
         }
+
+
+def common_scale(fits: Sequence[GEEResults]) -> float:
+    """That of the largest fit. Refuses fits whose QIC do not compare."""
+    outcomes = [fit._response.outcome for fit in fits]
+    check_same_data([fit._frame for fit in fits], [(o.y, o.weights) for o in outcomes])
+    if len({(fit.family.variance, fit.family.theta) for fit in fits}) > 1:
+        raise DataError(
+            "QIC compares fits that have the same variance function. For negative binomial "
+            "fits, give them all one theta with family=negative_binomial(theta)."
+        )
+    largest = max(fits, key=lambda fit: fit._estimate.basis.rank)
+    return 1.0 if largest._response.is_binary else largest.scale

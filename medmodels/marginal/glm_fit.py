@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from medmodels.errors import DataError, ModelWarning, checked_options
-from medmodels.formula import Frame, Grammar, Response, model_frame, read_response
+from medmodels.formula import Frame, Grammar, Response, read_response
 from medmodels.marginal.glm_results import GLMResults, LMResults
 from medmodels.marginal.robust import resolve_cov_type, robust_cov
 from medmodels.numerics._families import Variance
@@ -131,7 +131,7 @@ def glm(
 
 
 def _fit(call: Call, family: Family, results: type[R], clustered_default: str) -> R:
-    frame = model_frame(Grammar(call.fitter.__name__), call.formula, call.data, call.options)
+    frame = call.frame(Grammar(call.fitter.__name__))
     with own_threads(*frame.x.shape):
         return _fit_frame(call, frame, family, results, clustered_default)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,10 +10,21 @@ import numpy as np
 
 from medmodels.errors import DataError
 from medmodels.numerics._families import unit_deviances
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.irls import fit_scoring
 from medmodels.numerics.likelihoods import gamma_scale, log_likelihood
 from medmodels.numerics.regression import fit_rows
-from medmodels.results import Comparable, Facts, MeanResults, Reference, Test, describe_clusters
+from medmodels.numerics.restricted import holding
+from medmodels.results import (
+    Comparable,
+    Customs,
+    Facts,
+    Held,
+    MeanResults,
+    Reference,
+    Test,
+    describe_clusters,
+)
 from medmodels.results.likelihood import HasLikelihood
 
 
@@ -40,6 +50,8 @@ class GLMResults(MeanResults, HasLikelihood):
         The negative binomial shape and, if it was estimated, its standard error.
     """
 
+    _customs = Customs(by_likelihood=True)
+
     _has_likelihood: bool
     _theta_estimated: bool
     deviance: float
@@ -62,12 +74,14 @@ class GLMResults(MeanResults, HasLikelihood):
 
     @cached_property
     def llf(self) -> float:
+        return self._llf_at(self.deviance)
+
+    def _llf_at(self, deviance: float, scale: float | None = None) -> float:
         if not self._has_likelihood:
             return np.nan
         r = self._response
-        return log_likelihood(
-            self.family, r.outcome.y, r.precision, r.counts, r.trials, self.deviance
-        )
+        rows = r.outcome.y, r.precision, r.counts, r.trials
+        return log_likelihood(self.family, *rows, deviance, scale)
 
     @property
     def _n_parameters(self) -> int:
@@ -108,11 +122,10 @@ class GLMResults(MeanResults, HasLikelihood):
         return facts
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
-        shortfall, r = 0.0, self._response
+        shortfall = 0.0
         if self.family.name == "gamma":
-            best = gamma_scale(self.deviance / r.outcome.total_weight)
-            arguments = self.family, r.outcome.y, r.precision, r.counts, r.trials, self.deviance
-            shortfall = log_likelihood(*arguments, best) - self.llf
+            best = gamma_scale(self.deviance / self._response.outcome.total_weight)
+            shortfall = self._llf_at(self.deviance, best) - self.llf
         part = super()._comparable()
         return part._replace(
             n_params=self._n_parameters,
@@ -121,26 +134,29 @@ class GLMResults(MeanResults, HasLikelihood):
             scale=0.0 if self.family.has_unit_scale else self.scale,
             is_robust=self.cov_type != "nonrobust",
             shortfall=shortfall,
+            llf_at=self._llf_at,
         )
 
     def _glance(self) -> dict[str, Any]:
         names = ("df_resid", "deviance", "null_deviance", "scale", "llf", "aic", "bic")
         return {name: getattr(self, name) for name in names}
 
-    def _profile(self, column: int) -> Callable[[float], float]:
+    def _held(self, contrasts: Floats) -> Held | None:
         if self.cov_type != "nonrobust":
-            return super()._profile(column)
-        x, outcome = self._frame.x, self._response.outcome
-        others = ~self._estimate.basis.aliased
-        others[column] = False
-        rest, rows = np.asfortranarray(x[:, others]), np.arange(len(x))
-        intercept = self._frame.design.intercept and column > 0
+            return None
+        kept, outcome = ~self._estimate.basis.aliased, self._response.outcome
+        x, weights = self._frame.x[:, kept], contrasts[:, kept]
+        rest = (holding(weights, np.zeros(len(weights)))[1].T @ x.T).T
+        intercept, rows = (
+            self._frame.design.intercept and not weights[:, 0].any(),
+            np.arange(len(x)),
+        )
 
-        def statistic(value: float) -> float:
-            shifted = replace(outcome, offset=outcome.offset + value * x[:, column])
+        def statistic(values: Floats) -> float:
+            shifted = replace(outcome, offset=outcome.offset + x @ holding(weights, values)[0])
             try:
                 deviance = fit_rows(rest, intercept, self.family, shifted, rows).scoring.deviance
-            except DataError:  # no valid means have this value
+            except DataError:  # no valid means have these values
                 return np.inf
             return (deviance - self.deviance) / self.scale
 
@@ -182,6 +198,11 @@ class LMResults(GLMResults):
     @property
     def _reference(self) -> Reference:
         return Reference(self.df_resid)
+
+    def _held(self, contrasts: Floats) -> Held | None:
+        if self.cov_type != "nonrobust":
+            return None
+        return lambda values: len(values) * self._joint_test(contrasts, values).statistic
 
     def _profile_critical(self, alpha: float) -> float:
         return float(self._reference.critical(alpha))

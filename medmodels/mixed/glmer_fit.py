@@ -14,7 +14,6 @@ from medmodels.formula import (
     Frame,
     Grammar,
     Response,
-    model_frame,
     read_effects,
     read_response,
 )
@@ -100,7 +99,7 @@ def glmer(
             f"glmer fits the families {', '.join(_FAMILIES)}. For {family.name}, use {mend}."
         )
     nagq = whole("nagq", nagq, 1, _MAX_NAGQ)
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     return _fit(call, frame, family, nagq)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,7 +19,7 @@ from medmodels.numerics._families import (
 )
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.likelihoods import log_likelihood
-from medmodels.results import Comparable, Facts
+from medmodels.results import Comparable, Facts, Held
 from medmodels.results.components import Components
 
 _LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
@@ -65,16 +64,17 @@ class GLMMResults(MixedResults):
         peak = self._fit.peak
         return Surface(self._problem.likelihood(), peak.solution.coef, peak.information, components)
 
-    def _profile(self, column: int) -> Callable[[float], float]:
-        problem, peak, row = self._problem, self._fit.peak, self._estimate.transform[column]
-        if self._estimate.divergence:
-            return super()._profile(column)
-        others, along = null_space(row[None]), problem.x @ row / (row @ row)
-        start = np.concatenate([self._estimate.working @ others, peak.solution.coef[len(row) :]])
+    def _held(self, contrasts: Floats) -> Held | None:
+        problem, peak, estimate = self._problem, self._fit.peak, self._estimate
+        if estimate.divergence:
+            return None
+        weights = contrasts @ estimate.transform
+        others, along = null_space(weights), problem.x @ np.linalg.pinv(weights)
+        start = np.concatenate([estimate.working @ others, peak.solution.coef[len(others) :]])
         x = problem.x @ others
 
-        def statistic(value: float) -> float:
-            outcome = replace(problem.outcome, offset=problem.outcome.offset + value * along)
+        def statistic(values: Floats) -> float:
+            outcome = replace(problem.outcome, offset=problem.outcome.offset + along @ values)
             return 2 * (peak.value - replace(problem, x=x, outcome=outcome).fit(start).peak.value)
 
         return statistic

@@ -12,13 +12,12 @@ from scipy.linalg import block_diag
 from medmodels.errors import DataError
 from medmodels.mixed._linear import LinearLikelihood
 from medmodels.mixed._moments import moment_variances
+from medmodels.mixed.response import EXACT, Standardised
 from medmodels.mixed.search import Peak, find_peak
-from medmodels.numerics.arrays import Floats, Indices
-from medmodels.numerics.basis import Basis, orthonormal_matrix
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.effects import Structure
 
 _SAMPLE = 2_000  # groups from which the information is guessed
-_EXACT = "fit the response exactly, which leaves no residual variance"
 
 
 class LinearFit(NamedTuple):
@@ -35,48 +34,14 @@ class LinearFit(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearProblem:
-    """The solver's rows. The orthonormal `columns` are X and then the least-squares residuals.
-
-    The response is ``X @ rough + unit * residuals``. Fitting the residuals in its place keeps a
-    large mean out of the cross-products. The `weights` have a mean of 1.
-    """
+    """The solver's rows, whose `weights` have a mean of 1."""
 
     structure: Structure
-    columns: Floats
+    rows: Standardised
     weights: Floats
-    rough: Floats
-    unit: float
-
-    @classmethod
-    def of(
-        cls,
-        structure: Structure,
-        x: Floats,
-        y: Floats,
-        rows: Indices,
-        weights: Floats,
-        intercept: bool,
-    ) -> tuple[LinearProblem, Basis]:
-        joined = np.concatenate([x.T, y[None]]).T
-        columns, basis = orthonormal_matrix(np.asfortranarray(joined), rows, intercept)
-        if basis.aliased[-1]:
-            raise DataError(f"The fixed effects {_EXACT}.")
-        unit, design = 1 / basis.transform[-1, -1], basis.without_last()
-        kept = ~design.aliased
-        rough = np.linalg.solve(design.transform[kept], -unit * basis.transform[:-1, -1][kept])
-        return cls(structure, columns, weights, rough, float(unit)), design
-
-    @property
-    def x(self) -> Floats:
-        return np.ascontiguousarray(self.columns[:, :-1])
-
-    @property
-    def y(self) -> Floats:
-        response: Floats = self.columns @ np.append(self.rough, self.unit)
-        return response
 
     def likelihood(self, reml: bool, with_scale: bool = False) -> LinearLikelihood:
-        system = self.structure.system(self.columns)
+        system = self.structure.system(self.rows.columns)
         return LinearLikelihood(system, self.structure.places, self.weights, reml, with_scale)
 
     def fit(self, reml: bool, start: Floats | None = None) -> LinearFit:
@@ -86,14 +51,14 @@ class LinearProblem:
         peak = find_peak(likelihood, self.structure, start, slice(None), likelihood.cov, guess)
         largest = 1e7 if peak.solution.converged else 1e4  # of a ratio of standard deviations
         if not (np.isfinite(peak.value) and np.abs(peak.solution.coef).max() < largest):
-            raise DataError(f"The effects {_EXACT}. Is the response constant within groups?")
-        p, unit, square = len(self.rough), self.unit, self.unit**2
+            raise DataError(f"The effects {EXACT}. Is the response constant within groups?")
+        p, unit, square = len(self.rows.rough), self.rows.unit, self.rows.unit**2
         last = likelihood.system.border(p)[:, 0]  # in proportion to (-u, -coef, 1)
         solved = last[:-1] * (-unit / last[-1])
         modes, coef = solved[: len(solved) - p], solved[len(solved) - p :]
         cov, scale = square * likelihood.cov.reshape(p, p), square * likelihood.scale
         llf = peak.value - (len(self.weights) - reml * p) * float(np.log(unit))
-        return LinearFit(peak, self.rough + coef, cov, square * peak.slopes, scale, modes, llf)
+        return LinearFit(peak, self.rows.rough + coef, cov, square * peak.slopes, scale, modes, llf)
 
     def _information(self, likelihood: LinearLikelihood, theta: Floats) -> Floats:
         """The expected information, as if the groups of all factors were independent.
@@ -119,7 +84,7 @@ class LinearProblem:
         return np.ascontiguousarray(information[np.ix_(structure.places, structure.places)])
 
     def _moment_start(self) -> Floats:
-        scores = self.weights * self.columns[:, -1]
+        scores = self.weights * self.rows.columns[:, -1]
         variances = (moment_variances(g, scores, self.weights) for g in self.structure.groupings)
         shares = [np.minimum(np.maximum(variance, 1e-3), 1) for variance in variances]
         within = max(1 - sum(share.sum() for share in shares), 0.1)

@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, checked_options, choose, flag
-from medmodels.formula import Effects, Frame, Grammar, model_frame, read_effects, read_response
-from medmodels.mixed.linear import LinearProblem
+from medmodels.errors import DataError, checked_options, flag
+from medmodels.formula import Effects, Frame, Grammar, read_effects, read_response
+from medmodels.mixed.information import kenward_roger
+from medmodels.mixed.kenward_roger import KenwardRoger
+from medmodels.mixed.linear import LinearFit, LinearProblem
 from medmodels.mixed.lmer_results import LMMResults
+from medmodels.mixed.response import Standardised, design_units
+from medmodels.mixed.satterthwaite import Satterthwaite
+from medmodels.mixed.small_sample import check_method
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.families import FAMILIES
 from medmodels.results import Call, alias_warnings, convergence_warnings
@@ -42,8 +47,9 @@ def lmer(
         ``(1 | a/b)`` nested, ``(1 | a) + (1 | b)`` crossed. A trailing ``| g`` is ``(1 | g)``.
     reml : bool
         Restricted maximum likelihood or, if false, maximum likelihood.
-    ddf : {"satterthwaite", "asymptotic"}
-        Refer tests to t and F with Satterthwaite's degrees of freedom, or to the normal.
+    ddf : {"satterthwaite", "kenward-roger", "asymptotic"}
+        Refer tests to t and F with Satterthwaite's degrees of freedom; with Kenward and Roger's,
+        and their wider standard errors; or to the normal.
     data, subset, offset, weights, freq_weights, missing, env
         As in `lm`. Frequency weights repeat the groups of the outermost factor.
 
@@ -65,9 +71,8 @@ def lmer(
     1       Days    10.47       1.55  17.0
     """
     call = Call.of(lmer, locals())
-    choose("ddf", ddf, ("satterthwaite", "asymptotic"))
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
-    return _fit(call, frame, flag("reml", reml))
+    check_method(ddf, flag("reml", reml))
+    return _fit(call, call.frame(_GRAMMAR), bool(reml))
 
 
 def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
@@ -83,20 +88,21 @@ def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
         weights /= unit
         llf = float(np.log(weights).sum()) / 2
     y = outcome.y if frame.offset is None else outcome.y - frame.offset
-    intercept = frame.design.intercept
-    problem, basis = LinearProblem.of(effects.structure, frame.x, y, rows, weights, intercept)
-    effects.check_apart_from(problem.columns[:, :-1])
+    standardised, basis = Standardised.of(frame.x, y, rows, frame.design.intercept)
+    effects.check_apart_from(standardised.columns[:, :-1])
+    problem = LinearProblem(effects.structure, standardised, weights)
     fit = problem.fit(reml)
-    if reml and basis.rank:  # lme4's criterion depends on the units of the columns
-        llf += float(np.linalg.slogdet(basis.transform[~basis.aliased])[1])
+    method = _small_sample(call.options["ddf"], problem, fit, len(rows) - reml * basis.rank)
+    cov = method.adjusted if isinstance(method, KenwardRoger) else fit.cov
 
     solution = fit.peak.solution
     return LMMResults(
         _call=call,
         _frame=frame,
-        _estimate=Estimate(basis, basis.transform, fit.coef, fit.cov),
+        _estimate=Estimate(basis, basis.transform, fit.coef, cov),
         _response=response,
         _components=Components(effects, Components.without_noise(solution.coef), fit.scale),
+        _method=method,
         _modes=fit.modes,
         _problem=problem,
         _fit=fit,
@@ -106,9 +112,19 @@ def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
         family=FAMILIES["gaussian"],
         cov_type="nonrobust",
         scale=fit.scale * unit,
-        llf=fit.llf + llf,
+        llf=fit.llf + llf + reml * design_units(basis),
         reml=reml,
     )
+
+
+def _small_sample(
+    ddf: str, problem: LinearProblem, fit: LinearFit, df: int
+) -> Satterthwaite | None:
+    if ddf != "satterthwaite":
+        return None if ddf == "asymptotic" else kenward_roger(problem, fit)
+    # The residual variance was profiled out, and adds an uncertainty of its own.
+    changes = np.vstack([fit.peak.spread().T @ fit.slopes, fit.cov.ravel() * (2 / df) ** 0.5])
+    return Satterthwaite(fit.cov, changes.reshape(len(changes), *fit.cov.shape))
 
 
 def _check_identified(effects: Effects, rank: int) -> None:

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
-from scipy.linalg import null_space
 
 from medmodels.errors import DataError
 from medmodels.mixed.linear import LinearFit, LinearProblem
 from medmodels.mixed.mixed_results import MixedResults, Surface
 from medmodels.mixed.posterior import Posterior
-from medmodels.mixed.satterthwaite import Satterthwaite
+from medmodels.mixed.small_sample import SmallSampleResults
 from medmodels.numerics._quasi_newton import Climber
 from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats
-from medmodels.results import Comparable, Facts, Reference
+from medmodels.results import Customs, Facts
 from medmodels.results.components import Components
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class LMMResults(MixedResults):
+class LMMResults(SmallSampleResults, MixedResults):
     """A linear mixed model. It has all that `MixedResults` has.
 
     Attributes
@@ -37,16 +34,10 @@ class LMMResults(MixedResults):
         Each coefficient's degrees of freedom.
     """
 
+    _customs = Customs(by_design=True)
+
     _problem: LinearProblem
     _fit: LinearFit
-    reml: bool
-
-    @property
-    def df(self) -> pd.Series[float]:
-        df = self._reference_for().df
-        return self._by_term(
-            np.where(self._estimate.estimable, np.inf if df is None else df, np.nan)
-        )
 
     def press(self) -> float:
         """The weighted sum of squared errors when each subject is predicted from all the others.
@@ -64,8 +55,8 @@ class LMMResults(MixedResults):
         problem, fit, structure = self._problem, self._fit, self._problem.structure
         if structure.n_nested < len(structure.groupings):
             raise DataError("PRESS leaves out whole subjects, and a crossed design has none.")
-        subjects, x, p = structure.groupings[-1], problem.x, len(fit.coef)
-        errors = problem.y - x @ fit.coef
+        subjects, x, p = structure.groupings[-1], problem.rows.x, len(fit.coef)
+        errors = problem.rows.y - x @ fit.coef
         # V^-1 times the columns: what is left of them once their random effects are taken out.
         left, theta = np.column_stack([x, errors]), self._components.theta
         left[:, :p] -= structure.random_part(theta, self._posterior.shrunk)
@@ -86,30 +77,19 @@ class LMMResults(MixedResults):
     @cached_property
     def _posterior(self) -> Posterior:
         problem = self._problem
-        return Posterior.of(problem.structure, self._components.theta, problem.weights, problem.x)
-
-    @cached_property
-    def _satterthwaite(self) -> Satterthwaite | None:
-        if self._call.options["ddf"] == "asymptotic":
-            return None
-        fit, df = self._fit, self.nobs - self.reml * self._estimate.basis.rank
-        return Satterthwaite.of(fit.cov, fit.slopes, fit.peak.spread(), df)
-
-    def _reference_for(self, contrasts: Floats | None = None) -> Reference:
-        transform = self._estimate.transform
-        working = transform if contrasts is None else contrasts @ transform
-        return Reference(self._satterthwaite.df(working) if self._satterthwaite else None)
-
-    def _joint_reference(self, contrasts: Floats) -> Reference:
-        method = self._satterthwaite
-        return Reference(method.joint_df(contrasts @ self._estimate.transform) if method else None)
+        return Posterior.of(
+            problem.structure, self._components.theta, problem.weights, problem.rows.x
+        )
 
     @cached_property
     def _ml(self) -> LinearFit:
         return self._problem.fit(False, self._fit.peak.solution.coef) if self.reml else self._fit
 
     def _surface(self) -> Surface:
-        objective, square = self._problem.likelihood(False, with_scale=True), self._problem.unit**2
+        objective, square = (
+            self._problem.likelihood(False, with_scale=True),
+            self._problem.rows.unit**2,
+        )
         start = np.append(self._ml.peak.solution.coef, np.log(self._ml.scale / square) / 2)
         best = Climber(objective, np.empty(0), near=1e-8).climb(start).coef
 
@@ -120,24 +100,13 @@ class LMMResults(MixedResults):
 
         return Surface(objective, best, objective.information.copy(), components)
 
-    def _profile(self, column: int) -> Callable[[float], float]:
-        problem, ml, row = self._problem, self._ml, self._estimate.transform[column]
-        x, along = problem.x @ null_space(row[None]), problem.x @ row / (row @ row)
-        y, rows = problem.y, np.arange(len(x))
+    @property
+    def _ml_llf(self) -> float:
+        return self._ml.llf + float(np.log(self._problem.weights).sum()) / 2
 
-        def statistic(value: float) -> float:
-            fixed, _ = LinearProblem.of(
-                problem.structure, x, y - value * along, rows, problem.weights, False
-            )
-            return 2 * (ml.llf - fixed.fit(False, ml.peak.solution.coef).llf)
-
-        return statistic
-
-    def _comparable(self, unrestricted: bool = False) -> Comparable:
-        if not unrestricted:
-            return super()._comparable()._replace(is_restricted=self.reml)
-        llf = self._ml.llf + float(np.log(self._problem.weights).sum()) / 2
-        return super()._comparable()._replace(llf=llf)
+    def _ml_llf_given(self, weights: Floats, values: Floats) -> float:
+        problem = replace(self._problem, rows=self._problem.rows.holding(weights, values))
+        return problem.fit(False, self._ml.peak.solution.coef).llf + self._ml_llf - self._ml.llf
 
     def _residual_variance(self) -> float:
         return self._components.scale
@@ -158,13 +127,8 @@ class LMMResults(MixedResults):
         return f"Linear mixed model, by {'REML' if self.reml else 'maximum likelihood'}"
 
     def _setup(self) -> Facts:
-        tests = (
-            "t, with Satterthwaite's degrees of freedom" if self._satterthwaite else "asymptotic"
-        )
-        return self._bar_facts() | {"Tests": tests}
+        return self._bar_facts() | self._test_facts()
 
     def _statistics(self) -> Facts:
-        facts = super()._statistics() | {"Residual": f"sd {self.scale**0.5:.5g}"}
-        if self.reml:
-            return facts | {"REML log-likelihood": f"{self.llf:.3f}"}
-        return facts | self._likelihood_facts()
+        residual = {"Residual": f"sd {self.scale**0.5:.5g}"}
+        return super()._statistics() | residual | self._likelihood_facts()

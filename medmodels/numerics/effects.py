@@ -11,11 +11,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from typing import TypeVar
+
 import numpy as np
+from numpy.typing import NDArray
 
 from medmodels.errors import DataError
 from medmodels.numerics._blocked import BlockedSystem
 from medmodels.numerics.arrays import Floats, Indices
+
+T = TypeVar("T", bound=np.generic)
 
 MAX_CROSSED = 12_000  # effects in the dense part, which with its inverse then takes 1.7 GB
 
@@ -97,7 +102,7 @@ class Structure:
             flat = flat[g.size**2 :]
         return roots
 
-    def split(self, effects: Floats) -> list[Floats]:
+    def split(self, effects: NDArray[T]) -> list[NDArray[T]]:
         """Rows for all effects, as an array of groups by effects for each factor."""
         parts = []
         for g in self.groupings:

@@ -82,7 +82,7 @@ class Estimate:
         """``x @ coef``, infinite in rows that the divergence carries off."""
         values = linear_predictor(np.asfortranarray(x), self.finite)
         if self.divergence is not None:
-            drift = _significant(x, self.divergence.direction[:, None])[:, 0]
+            drift = significant(x, self.divergence.direction[:, None])[:, 0]
             values[drift > 0], values[drift < 0] = np.inf, -np.inf
         return values
 
@@ -91,11 +91,11 @@ class Estimate:
         z = x @ self.transform
         variances: Floats = np.abs(np.vecdot(z @ self.working_cov, z))
         if self.divergence is not None:
-            variances[_significant(x, self.divergence.null_space).any(axis=1)] = np.nan
+            variances[significant(x, self.divergence.null_space).any(axis=1)] = np.nan
         return variances
 
 
-def _significant(x: Floats, directions: Floats) -> Floats:
+def significant(x: Floats, directions: Floats) -> Floats:
     """``x @ directions``, with zeros where the terms cancel."""
     products = x @ directions
     return np.where(np.abs(products) > 1e-7 * (np.abs(x) @ np.abs(directions)), products, 0.0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import qr
 
 from medmodels.numerics._newton import Objective
 from medmodels.numerics.arrays import Floats
@@ -25,14 +26,17 @@ class Restricted(Objective):
 
 
 def holding(
-    weights: Floats, value: float, best: Floats | None = None, cov: Floats | None = None
+    weights: Floats, values: Floats, best: Floats | None = None, cov: Floats | None = None
 ) -> tuple[Floats, Floats]:
-    """A point where ``weights @ point`` has a value, and the directions that keep it so.
+    """A point where ``weights @ point`` has some values, and the directions that keep it so.
 
-    Given the `best` point and its `cov`, it is the best such point of a quadratic.
+    The rows of `weights` are independent. Each direction moves one free coordinate by 1. Given the
+    `best` point and its `cov`, the point is the best such one of a quadratic.
     """
-    pivot, axes = np.abs(weights).argmax(), np.eye(len(weights))
-    free = np.delete(axes - np.outer(axes[pivot], weights / weights[pivot]), pivot, axis=1)
+    pivots, axes = qr(weights, mode="r", pivoting=True)[1][: len(weights)], np.eye(weights.shape[1])
+    solver = axes[:, pivots] @ np.linalg.inv(weights[:, pivots])
+    free = np.delete(axes - solver @ weights, pivots, axis=1)
     if best is None or cov is None:
-        return axes[pivot] * value / weights[pivot], free
-    return best + cov @ weights * (value - weights @ best) / (weights @ cov @ weights), free
+        return solver @ values, free
+    ways = cov @ weights.T
+    return best + ways @ np.linalg.solve(weights @ ways, values - weights @ best), free

@@ -2,7 +2,7 @@
 
 from medmodels.results.base import Results
 from medmodels.results.call import Call
-from medmodels.results.comparison import Comparable, check_same_data
+from medmodels.results.comparison import Comparable, Criteria, Spread, check_same_data
 from medmodels.results.diagnosis import (
     alias_warnings,
     cluster_warnings,
@@ -13,17 +13,23 @@ from medmodels.results.diagnosis import (
 from medmodels.results.frames import FitTable
 from medmodels.results.independent import fit_independent
 from medmodels.results.mean import MeanResults
+from medmodels.results.profile import Held
+from medmodels.results.protocol import Customs
 from medmodels.results.summary import Facts, Summary
 from medmodels.results.wald import Reference, Test
 
 __all__ = [
     "Call",
     "Comparable",
+    "Criteria",
+    "Customs",
     "Facts",
     "FitTable",
+    "Held",
     "MeanResults",
     "Reference",
     "Results",
+    "Spread",
     "Summary",
     "Test",
     "alias_warnings",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,11 @@ from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.threads import own_threads
 from medmodels.results.call import Call
-from medmodels.results.comparison import Comparable
+from medmodels.results.comparison import Comparable, Criteria, likelihood_criteria
+from medmodels.results.links import IDENTITY, LOG, Inverse, Link, apply_inverse
 from medmodels.results.plots import forest_plot
-from medmodels.results.profile import profile_limits
+from medmodels.results.profile import Held, profile_limits
+from medmodels.results.protocol import Customs, Names
 from medmodels.results.summary import Facts, Summary
 from medmodels.results.table import coefficient_table
 from medmodels.results.wald import Hypothesis, Reference, Test, TTest, exponentiated
@@ -48,6 +50,8 @@ class Results(ABC):
         ``predict()`` and the default residuals, for the rows used and in the data's order.
     warnings : tuple of ModelWarning
         What the fit warned of. The summary repeats it.
+    model
+        Has ``endog_names`` and ``exog_names``, for statsmodels' ``summary_col``.
     """
 
     _call: Call
@@ -62,6 +66,8 @@ class Results(ABC):
             warn(warning)
 
     # What a model supplies
+
+    _customs: ClassVar[Customs] = Customs()
 
     @property
     @abstractmethod
@@ -117,12 +123,27 @@ class Results(ABC):
         """The coefficients that the summary prints, if not all."""
         return None
 
-    def _profile(self, column: int) -> Callable[[float], float]:
-        """The likelihood-ratio statistic as a function of one coefficient."""
-        raise DataError(
-            "Profile intervals need a likelihood with model-based standard errors, which this fit "
-            "lacks. Use method='wald'."
-        )
+    def _held(self, contrasts: Floats) -> Held | None:
+        """None unless the fit has a likelihood, and standard errors that trust it."""
+        return None
+
+    @property
+    def _link(self) -> Link:
+        return LOG if self._ratio else IDENTITY
+
+    @property
+    def _sources(self) -> Sequence[Frame]:
+        """The frames whose columns are the caller's."""
+        return (self._frame,)
+
+    def _outcomes(self, x: Floats) -> Mapping[str, Floats]:
+        """The design of each transition for rows `x` of the sources, if the model has several."""
+        return {"": x}
+
+    @staticmethod
+    def _criteria(fits: Sequence[Any]) -> Criteria:
+        """Those of fits that all have this same function, on one scale."""
+        return likelihood_criteria(fits)
 
     # What follows from that
 
@@ -133,6 +154,10 @@ class Results(ABC):
     @property
     def nobs(self) -> int:
         return self._frame.n_observations
+
+    @property
+    def model(self) -> Names:
+        return Names(self._frame.response_name, list(self._frame.design.names))
 
     @property
     def params(self) -> pd.Series[float]:
@@ -212,6 +237,15 @@ class Results(ABC):
                 limits[j] = profile_limits(self._profile(j), estimate.coef[j], units[j], critical)
         return pd.DataFrame(limits, self._frame.design.names)
 
+    def _profile(self, column: int) -> Callable[[float], float]:
+        """The likelihood-ratio statistic as a function of one coefficient."""
+        if not (statistic := self._held(np.eye(1, len(self._frame.design.names), column))):
+            raise DataError(
+                "Profile intervals need a likelihood with model-based standard errors, which this "
+                "fit lacks. Use method='wald'."
+            )
+        return lambda value: statistic(np.array([value]))
+
     def _profile_critical(self, alpha: float) -> float:
         return float(Reference().critical(alpha))
 
@@ -274,16 +308,18 @@ class Results(ABC):
             kept = ~estimate.basis.aliased[columns]
             hypothesis = rows[kept] if kept.any() else rows
         test = Hypothesis.read(hypothesis, design.names, estimate)
-        working = test.matrix @ estimate.transform
-        cov = working @ estimate.working_cov @ working.T
-        gaps = working @ estimate.working - test.values
-        result = self._joint_reference(test.matrix).joint_test(gaps, cov)
-        if np.isnan(result.statistic):
+        if np.isnan((result := self._joint_test(test.matrix, test.values)).statistic):
             raise DataError(
                 "These hypotheses cannot be tested together: one follows from the others, or "
                 "there are too few clusters for so many."
             )
         return result
+
+    def _joint_test(self, contrasts: Floats, values: Floats | float = 0.0) -> Test:
+        estimate = self._estimate
+        working = contrasts @ estimate.transform
+        gaps, cov = working @ estimate.working - values, working @ estimate.working_cov @ working.T
+        return self._joint_reference(contrasts).joint_test(gaps, cov)
 
     @checked_options
     def update(
@@ -449,17 +485,10 @@ class Results(ABC):
         predictor: Floats,
         variances: Floats,
         alpha: float,
-        inverse: Callable[[Floats], tuple[Floats, Floats]] | None,
+        inverse: Inverse | None,
     ) -> pd.DataFrame:
         """Predictions with limits that are set on the linear scale and then mapped by `inverse`."""
         errors = np.sqrt(variances)
         margin = self._reference_for(rows.x).critical(alpha) * errors
-        low, high = predictor - margin, predictor + margin
-        if inverse:
-            (predictor, slopes), (low, _), (high, _) = map(inverse, (predictor, low, high))
-            errors, low, high = (
-                errors * np.abs(slopes),
-                np.minimum(low, high),
-                np.maximum(low, high),
-            )
-        return rows.band(np.column_stack([predictor, errors, low, high]))
+        band = np.column_stack([predictor, errors, predictor - margin, predictor + margin])
+        return rows.band(apply_inverse(inverse, band) if inverse else band)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from medmodels.formula import Frame, Grammar, as_formula, model_frame
+
 
 @dataclass(frozen=True)
 class Call:
@@ -19,7 +21,10 @@ class Call:
     def of(cls, fitter: Callable[..., Any], arguments: Mapping[str, Any]) -> Call:
         """Record a fitter's arguments, which are its `locals()` on entry."""
         options = dict(arguments)
-        return cls(fitter, options.pop("formula"), options.pop("data"), options)
+        return cls(fitter, *as_formula(options.pop("formula"), options.pop("data")), options)
+
+    def frame(self, grammar: Grammar) -> Frame:
+        return model_frame(grammar, self.formula, self.data, self.options)
 
     def text(self, formula: str) -> str:
         """The call with the options that are not at their defaults. Vectors are left unspelled."""

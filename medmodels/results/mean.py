@@ -16,6 +16,7 @@ from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family, resolve_family
 from medmodels.results.base import Results
 from medmodels.results.comparison import Comparable
+from medmodels.results.links import Link, family_link
 from medmodels.results.summary import Facts
 
 
@@ -45,6 +46,10 @@ class MeanResults(Results):
         counts = self.family.variance in (Variance.MU, Variance.NEGATIVE_BINOMIAL)
         return "Rate ratio" if counts else "Mean ratio"
 
+    @property
+    def _link(self) -> Link:
+        return family_link(self.family, self._frame.formula.response)
+
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         # A Poisson fit is a negative binomial one on the boundary, unless theta was fixed.
         outcome, options = self._response.outcome, self._call.options
@@ -52,7 +57,8 @@ class MeanResults(Results):
         kind = f"{self.family}, theta {fixed}" if fixed else str(self.family)
         kind = kind if fixed else kind.replace("negative binomial", "poisson")
         response, rank = (outcome.y, outcome.weights), self._estimate.basis.rank
-        return Comparable(kind, response, rank, self.nobs, has_theta=bool(self.family.theta))
+        part = Comparable(kind, response, rank, self.nobs, has_theta=bool(self.family.theta))
+        return part._replace(measure="counts" if self.family.has_unit_scale else "a density")
 
     def _setup(self) -> Facts:
         facts, outcome = {"Family": str(self.family)}, self._response.outcome

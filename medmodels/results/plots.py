@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-_GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 1, "linestyle": "--"}
+GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 1, "linestyle": "--"}
 _MAX_LABELS = 40
 
 
@@ -45,7 +45,7 @@ def caterpillar_plot(effects: pd.DataFrame, margins: Floats) -> list[Axes]:
     for ax, name, values, margin in zip(
         axes, effects, effects.to_numpy()[order].T, margins[order].T, strict=True
     ):
-        ax.axvline(0, **_GUIDE)
+        ax.axvline(0, **GUIDE)
         ax.hlines(
             lines, values - margin, values + margin, color="C0", alpha=1 if is_labelled else 0.25
         )
@@ -60,10 +60,10 @@ def caterpillar_plot(effects: pd.DataFrame, margins: Floats) -> list[Axes]:
 def residual_plot(fitted: Floats, residuals: Floats) -> list[Axes]:
     axes = against_fit, against_normal = new_axes(2, 9, 4, shared=True)
     quantiles = ndtri((np.arange(len(residuals)) + 0.5) / len(residuals))
-    against_fit.axhline(0, **_GUIDE)
+    against_fit.axhline(0, **GUIDE)
     against_fit.plot(fitted, residuals, ".", alpha=0.6)
     against_fit.set(xlabel="Fitted value", ylabel="Scaled Pearson residual")
-    against_normal.axline((0, 0), slope=1, **_GUIDE)
+    against_normal.axline((0, 0), slope=1, **GUIDE)
     against_normal.plot(quantiles, np.sort(residuals), ".", alpha=0.6)
     against_normal.set(xlabel="Normal quantile")
     return axes
@@ -74,7 +74,7 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
     if ax is None:
         (ax,) = new_axes(1, 7.6, 1.2 + 0.35 * len(table))
     lines, shown = np.arange(len(table)), table["std_error"].notna().to_numpy()
-    ax.axvline(1 if ratios else 0, **_GUIDE)
+    ax.axvline(1 if ratios else 0, **GUIDE)
     ax.hlines(lines[shown], table["conf_low"][shown], table["conf_high"][shown], color="C0")
     ax.plot(table["estimate"][shown], lines[shown], "o", color="C0")
     for line in lines[~shown]:
@@ -88,7 +88,7 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
     ax.set_xlabel(label)
     if ratios:
         ax.set_xscale("log")
-        _tick_ratios(ax.xaxis)
+        tick_ratios(ax.xaxis)
     return ax
 
 
@@ -98,7 +98,7 @@ def band_plot(curve: pd.DataFrame, rug: Floats, label: str, ratios: bool, ax: Ax
         (ax,) = new_axes(1, 6.4, 4.2)
     values = curve[["fit", "lower", "upper"]].to_numpy().T
     fit, lower, upper = np.exp(values) if ratios else values
-    ax.axhline(1 if ratios else 0, **_GUIDE)
+    ax.axhline(1 if ratios else 0, **GUIDE)
     ax.fill_between(curve.index, lower, upper, color="C0", alpha=0.2, linewidth=0)
     ax.plot(curve.index, fit, color="C0")
     ax.vlines(rug, 0, 0.02, transform=ax.get_xaxis_transform(), color="0.3", linewidth=0.4)
@@ -106,7 +106,7 @@ def band_plot(curve: pd.DataFrame, rug: Floats, label: str, ratios: bool, ax: Ax
     ax.set_ylabel(label, parse_math=False)
     if ratios:
         ax.set_yscale("log")
-        _tick_ratios(ax.yaxis)
+        tick_ratios(ax.yaxis)
     return ax
 
 
@@ -164,7 +164,7 @@ def trend_plot(
     return ax
 
 
-def _tick_ratios(axis: Axis) -> None:
+def tick_ratios(axis: Axis) -> None:
     from matplotlib import ticker
 
     low, high = axis.get_view_interval()

@@ -6,6 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from medmodels.numerics.arrays import Floats
+
+# The likelihood-ratio statistic, as a function of the values that some contrasts are held at.
+Held = Callable[[Floats], float]
+
 _MAX_STEPS = 60
 
 

@@ -37,11 +37,12 @@ class Summary:
     table: Sequence[Sequence[str]]  # the header, then a row for each coefficient
     statistics: Facts
     notes: Sequence[str]
+    n_labels: int = 1  # the columns that hold text, and are set to the left
 
     def as_text(self) -> str:
         """The summary as plain text."""
-        first, *widths = (max(map(len, column)) for column in zip(*self.table, strict=True))
-        pattern = f"{{:<{first}}}" + "".join(f"  {{:>{width}}}" for width in widths)
+        widths = enumerate(max(map(len, column)) for column in zip(*self.table, strict=True))
+        pattern = "  ".join(f"{{:{'<>'[j >= self.n_labels]}{width}}}" for j, width in widths)
         table = [pattern.format(*row).rstrip() for row in self.table if self.table[1:]]
         notes = [textwrap.fill(note, _WIDTH, subsequent_indent="  ") for note in self.notes]
         parts = [[self.title], _aligned(self.setup), table, _aligned(self.statistics), notes]
@@ -83,7 +84,10 @@ class Summary:
         parts = [
             rf"\noindent\textbf{{{self.title.translate(_LATEX)}}}",
             tabular(r"lp{0.7\linewidth}", lines(self.setup.items())),
-            tabular("l" + "r" * (len(self.table[0]) - 1), [rule, header, rule, *rows, rule]),
+            tabular(
+                ("l" * self.n_labels).ljust(len(self.table[0]), "r"),
+                [rule, header, rule, *rows, rule],
+            ),
             tabular(r"lp{0.7\linewidth}", lines(self.statistics.items())),
             *(rf"\noindent {note.translate(_LATEX)}" for note in self.notes),
         ]

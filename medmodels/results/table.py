@@ -23,7 +23,7 @@ def coefficient_table(
 
     columns = [wald[key] for key in ("estimate", "std_error", "statistic", "p_value")]
     lines = zip(design.names, *(column.tolist() for column in (*columns, *last)), strict=True)
-    decimals = _decimals_for(estimate.se.tolist())
+    decimals = decimals_for(estimate.se.tolist())
     table = [header]
     for j, (name, coef, se, statistic, p, *limits) in enumerate(lines):
         if estimate.basis.aliased[j]:
@@ -31,11 +31,10 @@ def coefficient_table(
         elif not estimate.estimable[j]:
             cells = ["undefined" if math.isnan(coef) else f"{coef:+}"]
         else:
-            cells = [_format_number(coef, decimals), _format_number(se, decimals)]
-            cells += [f"{statistic:.2f}" if abs(statistic) < 1e6 else f"{statistic:.2e}"]
-            cells += [format_p(p)]
+            cells = [format_number(coef, decimals), format_number(se, decimals)]
+            cells += format_test(statistic, p)
             if not (ratio and j < design.intercept):  # a baseline is not a ratio
-                cells += [_format_number(limit, decimals) for limit in limits]
+                cells += [format_number(limit, decimals) for limit in limits]
         table.append([name, *cells, *[""] * (len(header) - 1 - len(cells))])
     if "df" in wald:
         for row, df in zip(table, ["df", *wald["df"].tolist()], strict=True):
@@ -43,13 +42,17 @@ def coefficient_table(
     return table
 
 
-def _decimals_for(errors: Sequence[float]) -> int:
+def format_test(statistic: float, p: float) -> list[str]:
+    return [f"{statistic:.2f}" if abs(statistic) < 1e6 else f"{statistic:.2e}", format_p(p)]
+
+
+def decimals_for(errors: Sequence[float]) -> int:
     """The decimals that show the smallest standard error to three digits, within reason."""
     smallest = min((error for error in errors if error > 1e-6), default=1e-3)
     return max(2 - math.floor(math.log10(smallest)), 4)
 
 
-def _format_number(value: float, decimals: int) -> str:
+def format_number(value: float, decimals: int) -> str:
     """Fixed decimals, unless they would hide the value or run very long."""
     if value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e9:
         return f"{value:.{decimals}f}"

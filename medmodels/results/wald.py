@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -94,10 +94,12 @@ def exponentiated(table: Mapping[str, Floats]) -> dict[str, Floats]:
 class Reference:
     """The distribution of an estimate over its standard error: t, or normal if `df` is None.
 
-    Where the degrees of freedom differ between estimates, `df` has one for each.
+    Where the degrees of freedom differ between estimates, `df` has one for each. An F statistic is
+    multiplied by `shrinkage`.
     """
 
     df: float | Floats | None = None
+    shrinkage: float = field(default=1.0, kw_only=True)
 
     @property
     def letter(self) -> str:
@@ -135,7 +137,7 @@ class Reference:
         statistic = quadratic_form(cov, gaps)
         if self.df is None:
             return Test(statistic, len(gaps))
-        return Test(statistic / len(gaps), len(gaps), float(self.df))
+        return Test(self.shrinkage * statistic / len(gaps), len(gaps), float(self.df))
 
 
 @dataclass(frozen=True)

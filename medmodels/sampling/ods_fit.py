@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import checked_options, flag
-from medmodels.formula import Frame, Grammar, model_frame
+from medmodels.formula import Frame, Grammar
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family
 from medmodels.numerics.sandwich import sandwich
@@ -92,7 +92,7 @@ def ods(
     grammar = Grammar(
         "ods", frozenset(["offset"]), ("srs",), ("auxiliary",), baseline=found.name == "ordinal"
     )
-    return fit_ods(call, model_frame(grammar, formula, data, call.options), found)
+    return fit_ods(call, call.frame(grammar), found)
 
 
 def fit_ods(call: Call, frame: Frame, family: Family) -> ODSResults:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,21 +10,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import null_space
 
 from medmodels.errors import DataError, checked_options, choose
 from medmodels.formula import Frame, Response, new_rows
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.estimate import Estimate
+from medmodels.numerics.restricted import holding
 from medmodels.results import (
     Call,
     Facts,
+    Held,
     MeanResults,
     alias_warnings,
     convergence_warnings,
     divergence_warning,
 )
 from medmodels.results.likelihood import HasLikelihood
+from medmodels.results.links import LOG, Link
 from medmodels.sampling._law import Kind, interval_probabilities
 from medmodels.sampling.law import Law
 from medmodels.sampling.maximum import Likelihood, Maximum
@@ -53,7 +54,7 @@ class SampleResults(MeanResults, HasLikelihood):
     _law: Law
     _cautions: tuple[str, ...]
     _origin: Floats  # the constant that the working columns take from the linear predictor
-    _held: Floats  # the directions in which the parameters diverge
+    _drifts: Floats  # the directions in which the parameters diverge
     llf: float
 
     @abstractmethod
@@ -76,7 +77,7 @@ class SampleResults(MeanResults, HasLikelihood):
         errors = np.sqrt(np.abs(np.vecdot(weights @ estimate.working_cov, weights)))
         table = np.column_stack([weights @ estimate.working, errors])
         table[
-            (np.abs(weights @ self._held) > 1e-6 * np.abs(self._held).max(axis=0)).any(axis=1)
+            (np.abs(weights @ self._drifts) > 1e-6 * np.abs(self._drifts).max(axis=0)).any(axis=1)
         ] = np.nan
         names = [f"{low}|{high}" for low, high in pairwise(self._law.labels)]
         return pd.DataFrame(table, names, ["estimate", "std_error"])
@@ -210,20 +211,22 @@ class SampleResults(MeanResults, HasLikelihood):
     def _glance(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("scale", "llf", "aic", "bic")}
 
-    def _profile(self, column: int) -> Callable[[float], float]:
+    def _held(self, contrasts: Floats) -> Held | None:
         if np.isnan(self.llf):
-            return super()._profile(column)
+            return None
         estimate, likelihood = self._estimate, self._likelihood()
-        row = estimate.transform[column]
-        way = estimate.working_cov @ row if estimate.estimable[column] else row
-        free = null_space(row[None])
+        weights, is_known = contrasts @ estimate.transform, estimate.variances(contrasts) >= 0
+        cov = estimate.working_cov if is_known.all() else np.eye(len(estimate.working))
 
-        def statistic(value: float) -> float:
-            origin = estimate.working + way * (value - row @ estimate.working) / (row @ way)
-            best = likelihood.maximise_within(origin, free)
+        def statistic(values: Floats) -> float:
+            best = likelihood.maximise_within(*holding(weights, values, estimate.working, cov))
             return 2 * (self.llf - best) if np.isfinite(best) else np.inf
 
         return statistic
+
+    @property
+    def _link(self) -> Link:
+        return LOG if self._law.kind == Kind.ORDINAL else super()._link
 
 
 def sample_fields(
@@ -260,7 +263,7 @@ def sample_fields(
         "_response": response,
         "_law": law,
         "_origin": origin,
-        "_held": fit.limit.held if fit.limit else np.empty((len(coef), 0)),
+        "_drifts": fit.limit.held if fit.limit else np.empty((len(coef), 0)),
         "converged": fit.solution.converged,
         "iterations": fit.solution.iterations,
         "warnings": tuple(warnings),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError, checked_options, choose, flag, listing, positive
-from medmodels.formula import Frame, Grammar, Phases, model_frame
+from medmodels.formula import Frame, Grammar, Phases
 from medmodels.numerics.families import Family
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call
@@ -114,7 +114,7 @@ def twophase(
         raise DataError(f"bandwidth is a share of the validated rows, 1 at most, not {bandwidth}.")
     found = sampling_family(family, link)
     grammar = replace(GRAMMAR, baseline=found.name == "ordinal")
-    return fit_twophase(call, model_frame(grammar, formula, data, call.options), found)
+    return fit_twophase(call, call.frame(grammar), found)
 
 
 def fit_twophase(call: Call, frame: Frame, family: Family) -> TwoPhaseResults:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError, checked_options, positive
-from medmodels.formula import Frame, Grammar, model_frame
+from medmodels.formula import Frame, Grammar
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis, orthonormal_matrix
 from medmodels.numerics.mcmc import Plan, Sample, sample
@@ -103,7 +103,7 @@ def aids_epidemic(
     3000.0
     """
     call = Call.of(aids_epidemic, locals())
-    plan, frame = Plan.read(call.options, 2000), model_frame(_GRAMMAR, formula, data, call.options)
+    plan, frame = Plan.read(call.options, 2000), call.frame(_GRAMMAR)
     curve, periods = _lay_out(frame)
     z, basis = _reporting_design(frame)
     if frame.offset is not None and frame.offset.min() > 0:

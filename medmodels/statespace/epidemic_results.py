@@ -12,7 +12,7 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, choose, listing, positive, whole
 from medmodels.formula import new_rows
 from medmodels.numerics.arrays import Floats, Indices
-from medmodels.results import Facts
+from medmodels.results import Customs, Facts
 from medmodels.results.plots import trend_plot
 from medmodels.results.sampled import SampledResults, credible_limits
 from medmodels.statespace.backtest import LIMITS
@@ -44,6 +44,8 @@ class EpidemicResults(SampledResults):
     diagnostics : DataFrame
         Covers the four `states` at every knot of the curve too.
     """
+
+    _customs = Customs(is_regression=False)
 
     _curve: Curve
     _counts: Counts

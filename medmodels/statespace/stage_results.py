@@ -23,7 +23,7 @@ from medmodels.errors import (
 )
 from medmodels.formula import BAND, Frame, new_rows
 from medmodels.numerics.arrays import Floats, tally
-from medmodels.results import Comparable, Facts, Reference, Results
+from medmodels.results import Comparable, Customs, Facts, Reference, Results
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import trend_plot
 from medmodels.results.sampled import SampledResults, describe_draws
@@ -52,6 +52,8 @@ class StageResults(Results):
         For each row at its last age, a person's expected cells in each stage before cancer, times
         the later mutation rates without the dose. `pathway` divides by rates that you give.
     """
+
+    _customs = Customs(is_regression=False)
 
     _rows: Frame  # with the mutation formula's own design
     _layout: Layout

@@ -17,7 +17,7 @@ from medmodels.errors import (
     choose,
     listing,
 )
-from medmodels.formula import Frame, Grammar, model_frame, read_response
+from medmodels.formula import Frame, Grammar, read_response
 from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.basis import Basis, working_matrix
 from medmodels.numerics.estimate import Estimate
@@ -91,7 +91,7 @@ def local_trend(
     """
     call = Call.of(local_trend, locals())
     found = _check_options(order, method, family, exposure)
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     grid = read_grid(frame, step)
     basis = _screen_columns(frame, grid, order)
     model = _read_model(frame, grid, found, int(order), method, ~basis.aliased)

@@ -14,7 +14,7 @@ from medmodels.formula import Frame, NewRows, new_rows
 from medmodels.formula.values import label_of
 from medmodels.numerics.arrays import Floats, Indices, Mask, as_numbers, tally
 from medmodels.numerics.families import Family
-from medmodels.results import Comparable, Facts, Results
+from medmodels.results import Comparable, Customs, Facts, Results
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import trend_plot
 from medmodels.statespace.backtest import LIMITS, METHODS, Backtest, Rehearsal, project_tuned
@@ -46,6 +46,8 @@ class LocalTrendResults(Results, HasLikelihood):
         The diffuse likelihood, summed over the series. Like a restricted one, it compares only fits
         of the same order and covariates.
     """
+
+    _customs = Customs(is_regression=False)
 
     _rows: Frame  # with the design of one series
     _model: Model

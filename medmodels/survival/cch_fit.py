@@ -118,7 +118,7 @@ def cch(
         )
     if flag("robust", robust) and method != "LinYing":
         raise DataError(f"robust=True goes with method='LinYing', not {method!r}.")
-    frame, sample = read_sample(formula, data, call.options)
+    frame, sample = read_sample(call.formula, call.data, call.options)
     with own_threads(*frame.x.shape):
         return _fit(call, frame, sample, method, bool(robust))
 

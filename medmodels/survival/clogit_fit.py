@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError, FormulaError, checked_options
-from medmodels.formula import Grammar, Surv, model_frame, read_response
+from medmodels.formula import Grammar, Surv, read_response
 from medmodels.numerics.arrays import tally
 from medmodels.numerics.families import resolve_family
 from medmodels.numerics.threads import own_threads
@@ -65,7 +65,7 @@ def clogit(
     {'rx': 1.168}
     """
     call = Call.of(clogit, locals())
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     if not frame.strata:
         raise FormulaError("clogit needs the matched sets, as in case ~ x + strata(set).")
     response = read_response(frame, resolve_family("binomial", None))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError, checked_options, choose, flag
-from medmodels.formula import Frame, Grammar, Groups, model_frame
+from medmodels.formula import Frame, Grammar, Groups
 from medmodels.numerics.basis import Basis
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call
@@ -94,7 +94,7 @@ def coxph(
     dtype: float64
     """
     call = Call.of(coxph, locals())
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     with own_threads(*frame.x.shape):
         return CoxResults(_call=call, **fit_cox(frame, read_ids(frame)))
 

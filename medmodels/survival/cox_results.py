@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,8 +10,9 @@ import numpy as np
 
 from medmodels.errors import DataError, checked_options
 from medmodels.numerics._symmetric import quadratic_form
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.restricted import holding
-from medmodels.results import Comparable, Facts, Reference
+from medmodels.results import Comparable, Customs, Facts, Held, Reference
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.survival.curves import Curves
 from medmodels.survival.firth import FirthCohort, Profiled
@@ -36,6 +36,8 @@ class CoxResults(PartialResults, HasLikelihood):
     concordance, concordance_se : float
         Harrell's C within strata, and its standard error. They are NaN with ``tt()``.
     """
+
+    _customs = Customs(by_likelihood=True)
 
     @property
     def llf(self) -> float:
@@ -168,20 +170,20 @@ class CoxResults(PartialResults, HasLikelihood):
                 "Use the larger fit's summary, or its wald_test."
             )
         part = self._comparable_as(f"Cox, {self._cohort.ties} ties", self._frame.weights)
-        return part._replace(llf=self.llf, is_robust=self.robust)
+        return part._replace(llf=np.nan if self._is_pseudo else self.llf, is_robust=self.robust)
 
     def _glance(self) -> dict[str, Any]:
         names = ("n_events", "concordance", "concordance_se", "llf", "aic", "bic")
         return {name: getattr(self, name) for name in names}
 
-    def _profile(self, column: int) -> Callable[[float], float]:
+    def _held(self, contrasts: Floats) -> Held | None:
         if self.robust:
-            return super()._profile(column)
+            return None
         estimate = self._estimate
         near = (estimate.working, estimate.working_cov) if self._is_penalised else ()
 
-        def statistic(value: float) -> float:
-            point, free = holding(estimate.transform[column], value, *near)
+        def statistic(values: Floats) -> float:
+            point, free = holding(contrasts @ estimate.transform, values, *near)
             return 2 * (self.llf - self._cohort.fit(point, free, _ROUGH).value)
 
         return statistic

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError, checked_options, choose, listing
-from medmodels.formula import Frame, Grammar, Surv, label_of, model_frame
+from medmodels.formula import Frame, Grammar, Surv, label_of
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, Facts
 from medmodels.survival.curves import Curves
@@ -90,7 +90,7 @@ def finegray(
     is_original = choose("method", method, ("geskus", "fine-gray")) == "fine-gray"
     rules = ("breslow",) if is_original else ("efron", "breslow")
     rule = rules[0] if ties is None else choose(f"With method={method!r}, ties", ties, rules)
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     ids, span = read_ids(frame), as_surv(frame.response, frame.response_name)
     any_cause, cause = read_follow_up(frame, ids), _read_cause(frame, span)
     if span.start is not None and not ids:

@@ -30,7 +30,7 @@ def fit_limit(
         at_events = x[cohort.sets.rows[cohort.events > 0]].any(axis=0)
         slack = 1e-5 * cohort.events.sum() / cohort.deaths.sum()
         for j in np.flatnonzero(np.isinf(limits) & at_events).tolist():
-            if cohort.fit(*holding(basis.transform[j], 0)).value > limit.value - slack:
+            if cohort.fit(*holding(basis.transform[[j]], np.zeros(1))).value > limit.value - slack:
                 limits[j] = np.nan
     solution = fit.solution._replace(coef=limit.coef)
     return fit._replace(solution=solution, value=limit.value), divergence, limit.bread

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from medmodels.errors import DataError, checked_options, choose
-from medmodels.formula import Factor, Frame, Grammar, Groups, Surv, model_frame
+from medmodels.formula import Factor, Frame, Grammar, Groups, Surv
 from medmodels.numerics.arrays import Indices
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call
@@ -97,7 +97,7 @@ def multistate(
     """
     call = Call.of(multistate, locals())
     choose("ties", ties, ("efron", "breslow"))
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     ids = read_ids(frame)
     follow_up = read_follow_up(frame, ids)
     states = read_states(frame, ids, follow_up)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, choose
 from medmodels.formula import Frame, label_of, new_rows
 from medmodels.numerics.arrays import Floats, Indices, tally
-from medmodels.results import Comparable, Facts, Results
+from medmodels.results import Comparable, Customs, Facts, Held, Results
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.survival.cox_results import CoxResults
 from medmodels.survival.curves import Curves
@@ -41,6 +41,8 @@ class MultistateResults(Results, HasLikelihood):
     llf, aic, bic, tests, robust
         As in `CoxResults`, for all the transitions together.
     """
+
+    _customs = Customs(by_likelihood=True)
 
     _cox: CoxResults  # of the stacked rows
     _rows: Frame
@@ -309,5 +311,16 @@ class MultistateResults(Results, HasLikelihood):
         part = self._cox._comparable()
         return part._replace(kind=f"Multistate {part.kind}, baselines {self._moves.baselines}")
 
-    def _profile(self, column: int) -> Callable[[float], float]:
-        return self._cox._profile(column)
+    def _held(self, contrasts: Floats) -> Held | None:
+        return self._cox._held(contrasts)
+
+    @property
+    def _sources(self) -> Sequence[Frame]:
+        return (self._rows,)
+
+    def _outcomes(self, x: Floats) -> Mapping[str, Floats]:
+        moves, rows = self._moves, np.arange(len(x))
+        return {
+            name: moves.columns(x, rows, np.full(len(x), kind))
+            for kind, name in enumerate(moves.names)
+        }

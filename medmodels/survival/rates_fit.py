@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, choose
-from medmodels.formula import Grammar, model_frame
+from medmodels.formula import Grammar
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, Facts
 from medmodels.survival.curves import Curves
@@ -74,7 +74,7 @@ def rates(
     [-1.09708, 0.31116]
     """
     call = Call.of(rates, locals())
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     ids = read_ids(frame)
     if not (subjects := frame.subject or ids):
         raise DataError("id= must name the subject, whose events are not independent.")

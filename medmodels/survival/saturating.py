@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, FormulaError, checked_options
-from medmodels.formula import Frame, Grammar, model_frame, new_rows, numeric
+from medmodels.formula import Frame, Grammar, new_rows, numeric
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis
 from medmodels.numerics.estimate import Estimate
-from medmodels.results import Call, Comparable, Facts, Reference, Results
+from medmodels.results import Call, Comparable, Customs, Facts, Reference, Results
 from medmodels.survival.laws import Law
 
 _GRAMMAR = Grammar("saturating_curve", frozenset(), baseline=True)
@@ -60,7 +60,7 @@ def saturating_curve(
     call = Call.of(saturating_curve, locals())
     from scipy.optimize import least_squares  # slow to import
 
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     times, hazard = _read_points(frame)
     last = times.max()
 
@@ -128,6 +128,8 @@ class SaturatingResults(Results):
     sse, rmse, rsquared, rsquared_adj : float
         Over the points at which the hazard rises. R-squared is about their mean.
     """
+
+    _customs = Customs(is_regression=False)
 
     _rows: Frame
     _points: Floats

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, FormulaError, checked_options, listing
-from medmodels.formula import Grammar, Groups, model_frame
+from medmodels.formula import Grammar, Groups
 from medmodels.numerics.arrays import Floats, as_numbers, tally
 from medmodels.results import Call, Facts, Summary, Test, cluster_warnings
 from medmodels.survival.follow_up import as_surv, read_follow_up, read_ids
@@ -74,7 +74,7 @@ def survdiff(
     (10.327, 0.0013)
     """
     call = Call.of(survdiff, locals())
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     if not (groups := frame.groups):
         raise FormulaError("survdiff needs the groups to compare, as in Surv(time, status) ~ arm.")
     if len(groups) < 2:

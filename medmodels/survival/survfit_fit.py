@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, choose, whole
-from medmodels.formula import Frame, Grammar, Groups, model_frame
+from medmodels.formula import Frame, Grammar, Groups
 from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.results import Call, cluster_warnings
 from medmodels.survival.aalen_johansen import AalenJohansen
@@ -102,7 +102,7 @@ def survfit(
     """
     call = Call.of(survfit, locals())
     interval = Interval.read(conf_type, conf_int)
-    frame = model_frame(_GRAMMAR, formula, data, call.options)
+    frame = call.frame(_GRAMMAR)
     groups = _curve_groups(frame)
     frame, span = replace(frame, strata=groups), as_surv(frame.response, frame.response_name)
     setup = {"Call": call.text(frame.formula.text), "Rows": str(frame.rows)}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError, ModelWarning, checked_options, listing, positive
-from medmodels.formula import Frame, Grammar, model_frame
+from medmodels.formula import Frame, Grammar
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.basis import Basis, working_matrix
@@ -77,7 +77,7 @@ def survreg(
     ({'Intercept': 6.2749, 'age': -0.0123, 'sex': 0.3821}, 0.7541)
     """
     call = Call.of(survreg, locals())
-    law, frame = Law.read(dist), model_frame(_GRAMMAR, formula, data, call.options)
+    law, frame = Law.read(dist), call.frame(_GRAMMAR)
     with own_threads(frame.x.shape[0], frame.x.shape[1] + 10):
         problem, basis = _lay_out(frame, law)
         ids = read_ids(frame)

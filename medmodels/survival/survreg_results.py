@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +14,7 @@ from medmodels.formula import Groups, NewRows, new_rows
 from medmodels.numerics._symmetric import invert, quadratic_form
 from medmodels.numerics.arrays import Floats, Indices, as_numbers, tally
 from medmodels.numerics.restricted import holding
-from medmodels.results import Comparable, Facts, Results, Test
+from medmodels.results import Comparable, Customs, Facts, Held, Results, Spread, Test
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.survival.follow_up import as_surv
 from medmodels.survival.parametric import Problem
@@ -44,6 +43,8 @@ class SurvregResults(Results, HasLikelihood):
     robust : bool
         Whether the covariance is the sandwich.
     """
+
+    _customs = Customs(by_likelihood=True)
 
     _problem: Problem
     _subjects: Groups | None
@@ -311,26 +312,28 @@ class SurvregResults(Results, HasLikelihood):
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         frame, problem = self._frame, self._problem
-        law, scales = (
-            problem.law,
-            (2, f"scales by {frame.strata.name}") if frame.strata else (1, "one scale"),
-        )
+        law, spread = problem.law, Spread("one scale", frozenset(["scale"]))
+        if frame.strata:
+            spread = Spread(f"scales by {frame.strata.name}", spread.freedoms | {frame.strata.name})
         if problem.fixed is not None:
-            scales = 0, f"a scale of {np.exp(problem.fixed):g}"
+            spread = Spread(f"a scale of {np.exp(problem.fixed):g}")
         kind = f"{law.errors} law of the {'log ' * law.is_logged}time"
-        response = [part for part in (*problem.bounds, problem.weights) if part is not None]
-        part = Comparable(kind, response, problem.width, self.nobs, self.llf)
-        return part._replace(is_robust=self.robust, scales=scales)
+        span = as_surv(frame.response, "")
+        vectors = span.start, span.stop, span.status, span.upper, problem.weights
+        response = [vector for vector in vectors if vector is not None]
+        llf = self.llf if frame.weights is None else np.nan
+        part = Comparable(kind, response, problem.width, self.nobs, llf)
+        return part._replace(is_robust=self.robust, spread=spread, measure="censored times")
 
-    def _profile(self, column: int) -> Callable[[float], float]:
+    def _held(self, contrasts: Floats) -> Held | None:
         if self.robust:
-            return super()._profile(column)
+            return None
         estimate, problem = self._estimate, self._problem
         best = problem.start() if estimate.divergence else estimate.working
         cov = invert(problem.information(best))
 
-        def statistic(value: float) -> float:
-            held = problem.fit(*holding(estimate.transform[column], value, best, cov))
+        def statistic(values: Floats) -> float:
+            held = problem.fit(*holding(contrasts @ estimate.transform, values, best, cov))
             return 2 * (self._value - held.value)
 
         return statistic

@@ -71,7 +71,8 @@ class Transitions:
                     )
                     span = slice(len(columns), len(columns) + len(own))
                     places[partners, block.columns] = np.arange(span.start, span.stop)
-                    blocks.append(block._replace(label=f"{label}:{block.label}", columns=span))
+                    term, scope = f"{label}:{block.label}", frozenset(partners)
+                    blocks.append(block._replace(label=term, columns=span, scope=scope))
                     columns += [f"{label}:{column}" for column in own]
         whole = replace(design, names=columns, blocks=tuple(blocks))
         return cls(states.labels, sources, targets, names, baselines, places, whole)

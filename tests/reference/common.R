@@ -33,7 +33,13 @@ store <- function(cases, name) {
 
 # Mixed models.
 
+tight_lmer <- function() lme4::lmerControl(
+  optimizer = "bobyqa", optCtrl = list(rhobeg = 0.1, rhoend = 1e-9, maxfun = 1e5),
+  calc.derivs = TRUE, check.conv.singular = "ignore"
+)
+
 load_mixed_set <- function(name) {
+  if (name == "fev") return(read.csv("tests/reference/data/fev.csv.gz", stringsAsFactors = TRUE))
   in_lme4 <- c("Penicillin", "Pastes", "cake", "Dyestuff", "Dyestuff2", "VerbAgg", "toenail",
                "grouseticks", "InstEval")
   if (!name %in% in_lme4) return(load_set(name))

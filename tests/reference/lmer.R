@@ -1,16 +1,11 @@
 source("tests/reference/common.R")
 suppressMessages(library(lme4))
 
-tight <- lmerControl(
-  optimizer = "bobyqa", optCtrl = list(rhobeg = 0.1, rhoend = 1e-9, maxfun = 1e5),
-  calc.derivs = TRUE, check.conv.singular = "ignore"
-)
-
 # `start` is for R alone.
 case <- function(set, formula, ..., start = NULL, profile = FALSE) {
   options <- list(...)
   data <- load_mixed_set(set)
-  args <- list(as.formula(formula), data, REML = !isFALSE(options$reml), control = tight)
+  args <- list(as.formula(formula), data, REML = !isFALSE(options$reml), control = tight_lmer())
   args$weights <- in_data(options$weights, data)
   fit <- do.call(lmer, c(args, list(start = start)))
   want <- lme4_answers(fit, formula, vcov(fit), profile)

@@ -1,0 +1,145 @@
+"""The likelihood of repeated measures, with its exact derivatives (Lindstrom and Bates, 1988).
+
+In the notation of _patterns.pyx, let F be the covariance of the coefficients b, and e = (-b, 1).
+K is e e', plus F under REML. With P_j the products, the observed information is
+
+    sum tr(V_i A V_j (C - n A / 2)) - (P_i e)' F (P_j e) - [tr(F P_i F P_j) / 2 under REML],
+
+less the gradient's product with the second derivatives of V.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from medmodels.mixed._patterns import PatternSums
+from medmodels.mixed.covariance import Covariance
+from medmodels.mixed.patterns import Patterns
+from medmodels.mixed.response import Standardised
+from medmodels.numerics._newton import Objective, maximize
+from medmodels.numerics._symmetric import quadratic_form
+from medmodels.numerics.arrays import Floats
+from medmodels.numerics.solution import Solution
+from medmodels.numerics.threads import SERIAL_BLAS
+
+_TOLERANCE = 1e-14  # on the squared step in standard errors
+_MAX_ITERATIONS = 200
+_NEAR = (
+    3.0  # standard errors for each parameter's square root, within which Newton's steps are safe
+)
+_MAX_SCORING = 6
+
+
+class RepeatedLikelihood(Objective):
+    """Far from the maximum, and where it is not concave, its information is the expected one."""
+
+    def __init__(self, problem: RepeatedProblem, reml: bool) -> None:
+        covariance, columns = problem.covariance, problem.rows.columns
+        super().__init__(len(covariance.kinds), is_hessian=True)
+        self.covariance, self.reml, self.p = covariance, reml, columns.shape[1] - 1
+        self.sums = PatternSums(columns, problem.patterns, len(covariance.pairs.groups))
+        self.n = float(problem.patterns.counts @ problem.patterns.sizes) - reml * self.p
+        self.evaluations, self.is_observed = 0, False
+
+    def moments(self, frequencies: Floats) -> Floats:
+        """The mean product of the least-squares residuals, for each entry."""
+        _, later, earlier = self.covariance.pairs
+        identity, last = 1.0 * (later == earlier), np.eye(1, self.p + 1, self.p)
+        self.sums.invert(identity)
+        return np.asarray(self.sums.slopes(last.T @ last) * (1 + identity) / frequencies + identity)
+
+    def evaluate(self, coef: Floats) -> int:
+        p, point = self.p, self.covariance.at(coef)
+        log_determinant, cross = self.sums.invert(point.entries)
+        factor, failed = lapack.dpotrf(cross)
+        if failed or not np.isfinite(log_determinant):
+            self.value = np.nan
+            return 0
+        root = lapack.dtrtri(factor)[0]
+        self.cov, errors = root[:p, :p] @ root[:p, :p].T, root[:, p] * factor[p, p]
+        self.coef, k = -errors[:p], np.outer(errors, errors)
+        if self.reml:
+            k[:p, :p] += self.cov
+            log_determinant += 2 * np.log(factor.diagonal()[:p]).sum()
+        self.value = -(log_determinant + factor[p, p] ** 2 + self.n * np.log(2 * np.pi)) / 2
+        slopes, jacobian = self.sums.slopes(k), point.jacobian
+        self.gradient[:], self.evaluations = jacobian @ slopes, self.evaluations + 1
+        if not self.is_observed and self.evaluations < _MAX_SCORING:
+            self.information[:] = self.sums.curvature(jacobian, False)[0] @ jacobian.T
+            if not quadratic_form(self.information, self.gradient) < _NEAR:
+                return 0
+        sums, halves = self.sums.curvature(jacobian, True)
+        products = halves.reshape(-1, p + 1, p + 1)
+        products = products + products.mT
+        self.products, pulls = products[:, :p, :p], (products @ errors)[:, :p] @ root[:p, :p]
+        observed = sums @ jacobian.T - pulls @ pulls.T - point.curvature(slopes)
+        if self.reml:
+            whitened = (root[:p, :p].T @ self.products @ root[:p, :p]).reshape(len(coef), -1)
+            observed -= whitened @ whitened.T / 2
+        self.is_observed = not lapack.dpotrf(observed)[1]
+        self.information[:] = observed if self.is_observed else self._hedged(observed, jacobian)
+        return 0
+
+    def _hedged(self, observed: Floats, jacobian: Floats) -> Floats:
+        """Positive definite, with the observed curvature's size in each direction."""
+        expected = self.sums.curvature(jacobian, False)[0] @ jacobian.T
+        sizes = np.sqrt(expected.diagonal() + np.abs(observed.diagonal())).clip(1e-150)
+        values, axes = np.linalg.eigh(np.nan_to_num(observed / sizes / sizes[:, None]))
+        axes *= sizes[:, None]
+        return np.asarray((axes * np.abs(values).clip(1e-10)) @ axes.T)
+
+
+class RepeatedFit(NamedTuple):
+    """In the response's units. The parameters have the covariance ``spread @ spread.T``.
+
+    `changes` are the derivatives of `cov`, that of `coef`, along the columns of `spread`. Both are
+    None unless the fit ended at a maximum.
+    """
+
+    solution: Solution
+    llf: float
+    coef: Floats
+    cov: Floats
+    spread: Floats | None
+    changes: Floats | None
+
+
+@dataclass(frozen=True)
+class RepeatedProblem:
+    """The `rows` are those of the patterns, each times the root of its weight and its frequency."""
+
+    rows: Standardised
+    patterns: Patterns
+    covariance: Covariance
+
+    def fit(self, reml: bool, start: Floats | None = None) -> tuple[RepeatedFit, PatternSums]:
+        """Also returns the sums, evaluated at the estimates."""
+        with SERIAL_BLAS, np.errstate(all="ignore"):  # a trial step may leave the domain
+            likelihood = RepeatedLikelihood(self, reml)
+            if start is None:
+                frequencies = self.patterns.frequencies
+                start = self.covariance.start(likelihood.moments(frequencies), frequencies)
+            likelihood.evaluate(start)
+            solution = maximize(likelihood, start, _TOLERANCE, _MAX_ITERATIONS)
+        unit, spread, changes = self.rows.unit, None, None
+        if solution.converged and likelihood.is_observed:
+            factor = lapack.dpotrf(likelihood.information)[0]
+            spread = lapack.dtrtri(factor)[0]
+            slopes = unit**2 * likelihood.cov @ likelihood.products @ likelihood.cov
+            changes = np.tensordot(spread.T, slopes, 1)
+        llf = likelihood.value - likelihood.n * float(np.log(unit))
+        coef, cov = self.rows.rough + unit * likelihood.coef, unit**2 * likelihood.cov
+        return RepeatedFit(solution, llf, coef, cov, spread, changes), likelihood.sums
+
+    def second_order(self, fit: RepeatedFit, sums: PatternSums, is_linear: bool) -> Floats:
+        """Kenward and Roger's sum of W_ij (Q_ij - R_ij / 4). A linear structure has no R."""
+        assert fit.spread is not None
+        theta = fit.solution.coef
+        jacobian = fit.spread.T @ self.covariance.at(theta).jacobian
+        bend = 0 * jacobian[0] if is_linear else -self.covariance.bend(theta, fit.spread) / 4
+        with SERIAL_BLAS:
+            return sums.second_order(jacobian, bend)[:-1, :-1] / self.rows.unit**2
