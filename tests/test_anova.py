@@ -9,7 +9,7 @@ import medmodels as mm
 
 
 def test_agrees_with_the_test_that_suits_the_model(model, study):
-    options = {"reml": False} if model.fitter is mm.lmer else {}
+    options = {"reml": False} if model.fitter in (mm.lmer, mm.mmrm) else {}
     small, large = model("I(x / 3)", study, **options), model("arm + x", study, **options)
     table = mm.anova(large, small)
     assert table.index.tolist() == [small.formula, large.formula]

@@ -61,6 +61,10 @@ QUOTED = {
     "british_doctors": lambda v: (
         np.ptp(v["by_stages"]["aic"]) < 4 and round(v["risks"]["fit"][20], 1) == 0.1
     ),
+    "trial_with_dropout": lambda v: (
+        v["primary"][["estimate", "conf_low", "conf_high"]].round(2).tolist() == [0.93, 0.75, 1.16]
+        and v["naive"].table["estimate"].tolist() == pytest.approx([1.35, 1.35], abs=0.01)
+    ),
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
 }
 

@@ -20,7 +20,7 @@ class Repeated(NamedTuple):
 
 def read_repeated(formula: Formula, terms: Terms) -> Repeated:
     found = [node for node in terms.specials if node.head in COVARIANCES]
-    if len(found) != 1 or formula.subject or terms.random:
+    if len(found) != 1 or formula.subject:
         raise FormulaError(
             "mmrm needs one term for the covariance, such as + us(visit | subject), and no other "
             "bar. For random effects, use lmer."

@@ -19,7 +19,7 @@ from medmodels.results import Reference
 MAX_CORRELATED = 100
 _STEP = 1 / 128
 _GRID = np.arange(0, 16, _STEP)
-_NODES = np.linspace(0, 1, 96)
+_NODES = np.linspace(0, 1, 128)
 _NORMAL = 1e9  # degrees of freedom that stand for infinity
 
 

@@ -53,7 +53,8 @@ def profile_plot(
         ax.set_yscale("log")
         tick_ratios(ax.yaxis)
     if legend:
-        box = ax.legend(drawn, list(lines), title=legend, frameon=False)
+        above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
+        box = ax.legend(drawn, list(lines), title=legend, frameon=False, **above)
         for text in (box.get_title(), *box.get_texts()):
             text.set_parse_math(False)
     return ax

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from medmodels.errors import (
 from medmodels.formula import (
     Frame,
     Grammar,
+    Groups,
     Response,
     Visits,
     order_rows,
@@ -32,7 +34,7 @@ from medmodels.marginal.leverage import CORRECTIONS, corrected_scores
 from medmodels.marginal.panel import Panel
 from medmodels.numerics._newton import maximize
 from medmodels.numerics._symmetric import invert
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.families import Family, resolve_family
 from medmodels.numerics.regression import IndependentFit
 from medmodels.numerics.sandwich import meat, sandwich
@@ -162,8 +164,15 @@ def _fit(
     counts = None if frame.counts is None else frame.counts[start.rows[panel.bounds[:-1]]]
     scale = scale or equations.pearson / (n_rows - lost_df)
     covs = {"robust": sandwich(bread, meat(equations.scores, counts)), "naive": scale * bread}
+    df = int(len(equations.scores) if counts is None else counts.sum()) - len(bread)
     if cov_type in CORRECTIONS:
-        scores = _corrected(cov_type, frame, start, panel, equations, bread, counts)
+        if df < 1:
+            raise DataError(
+                f"cov_type={cov_type!r} needs more clusters than coefficients for its t tests, and "
+                f"there are {df + len(bread)} for {len(bread)}. Use fewer terms."
+            )
+        name = partial(_name_cluster, frame.subject, start.rows[panel.bounds[:-1]])
+        scores = corrected_scores(cov_type, equations, bread, start.transform, counts, name)
         covs[cov_type] = sandwich(bread, meat(scores, counts))
     return GEEResults(
         _call=call,
@@ -173,6 +182,7 @@ def _fit(
         _covs=covs,
         _visits=visits,
         _correlation=correlation,
+        _df=df,
         converged=solution.converged and not start.divergence,
         iterations=solution.iterations,
         warnings=tuple(warnings),
@@ -182,28 +192,8 @@ def _fit(
     )
 
 
-def _corrected(
-    method: str,
-    frame: Frame,
-    start: IndependentFit,
-    panel: Panel,
-    equations: EstimatingEquations,
-    bread: Floats,
-    counts: Floats | None,
-) -> Floats:
-    subjects = frame.subject
-    assert subjects
-    if (n := frame.count_subjects(subjects)) <= start.basis.rank:
-        raise DataError(
-            f"cov_type={method!r} needs more clusters than coefficients for its t tests, and "
-            f"there are {n} for {start.basis.rank}. Use fewer terms."
-        )
-
-    def name(cluster: int) -> str:
-        code = subjects.factor.codes[start.rows[panel.bounds[cluster]]]
-        return f"{subjects.name} {subjects.factor.labels[code]}"
-
-    return corrected_scores(method, equations, bread, start.transform, counts, name)
+def _name_cluster(subjects: Groups, first_rows: Indices, cluster: int) -> str:
+    return f"{subjects.name} {subjects.factor.labels[subjects.factor.codes[first_rows[cluster]]]}"
 
 
 def _check_solution(

@@ -46,6 +46,7 @@ class GEEResults(MeanResults):
     _covs: Mapping[str, Floats]
     _visits: Visits | None
     _correlation: Correlation
+    _df: int  # clusters less coefficients, among those that are not separated
 
     @property
     def alpha(self) -> float | pd.Series[float]:
@@ -148,8 +149,7 @@ class GEEResults(MeanResults):
 
     @property
     def _reference(self) -> Reference:
-        df = self.n_clusters - self._estimate.basis.rank if self.cov_type in CORRECTIONS else None
-        return Reference(df)
+        return Reference(self._df if self.cov_type in CORRECTIONS else None)
 
     @staticmethod
     def _criteria(fits: Sequence[Any]) -> Criteria:

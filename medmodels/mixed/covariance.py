@@ -22,6 +22,7 @@ from medmodels.numerics.arrays import Floats, Indices, Mask
 
 MAX_PARAMETERS = 1_500
 _MAX_POWERS = 50_000_000
+_UNEQUAL = 4  # a ratio of variances
 
 
 class Form(NamedTuple):
@@ -178,6 +179,22 @@ class Covariance:
         shares = self.powers[is_sd] * frequencies * is_variance
         theta[is_sd] = np.log(shares @ products / shares.sum(axis=1)) / 2
         return theta
+
+    def turns(self, moments: Floats) -> list[Floats]:
+        """Multipliers that take the parameters from one maximum towards where others may lie.
+
+        With one variance for visits that differ in theirs, a correlation can peak on each side
+        of zero.
+        """
+        variances, is_sd = moments[self.pairs.later == self.pairs.earlier], self.kinds == Kind.SD
+        has_several = self.form.correlations in ("by lag", "by step") and not self.form.by_visit
+        if not has_several or variances.max() < _UNEQUAL * variances.min():
+            return []
+        each = 1 - 2 * np.eye(len(is_sd))[~is_sd]
+        odd_lags = np.where(
+            is_sd, 1, (-1.0) ** (np.arange(len(is_sd)) % (len(is_sd) // self.n_groups))
+        )
+        return [odd_lags, np.where(is_sd, 1, -0.1), *each]
 
     def matrices(self, theta: Floats) -> Floats:
         """Each group's. An entry is NaN if no subject informs one of its factors."""

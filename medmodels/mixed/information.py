@@ -27,13 +27,7 @@ def kenward_roger(problem: LinearProblem, fit: LinearFit) -> KenwardRoger:
     structure, cov, p = problem.structure, fit.cov / fit.scale, len(fit.coef)
     times_a, u, work = _solver(problem, fit.peak.solution.coef)
     directions = _directions(structure)
-    moved = np.concatenate(
-        [
-            _moves(own, part, sum(map(np.size, parts[:f])) // max(p, 1), len(u))
-            for parts in [structure.split(u)]
-            for f, (own, part) in enumerate(zip(directions, parts, strict=True))
-        ]
-    )
+    moved = _moved(structure, directions, u)
     k, side_by_side = len(moved), np.hstack(list(moved))
     q = (side_by_side.T @ times_a(side_by_side)).reshape(k, p, k, p)
     slopes = cov @ (u.T @ moved)  # -cov P_j
@@ -59,13 +53,14 @@ def kenward_roger(problem: LinearProblem, fit: LinearFit) -> KenwardRoger:
     return KenwardRoger(fit.cov, changes, second / fit.scale)
 
 
-def _moves(directions: Floats, effects: Floats, start: int, n_effects: int) -> Floats:
-    """E_j times one factor's rows, among zeros for the others."""
-    n_levels, size, p = effects.shape
-    moved = np.zeros((len(directions), n_effects, p))
-    own = directions[:, None] @ effects
-    moved[:, start : start + n_levels * size] = own.reshape(len(directions), n_levels * size, p)
-    return moved
+def _moved(structure: Structure, directions: list[Floats], u: Floats) -> Floats:
+    """E_j u for each j."""
+    moved = []
+    for f, (own, rows) in enumerate(zip(directions, structure.split(u), strict=True)):
+        for direction in own:
+            moved.append(np.zeros(u.shape))
+            structure.split(moved[-1])[f][:] = direction @ rows
+    return np.array(moved)
 
 
 def _directions(structure: Structure) -> list[Floats]:

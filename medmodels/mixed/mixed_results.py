@@ -30,6 +30,20 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@dataclass(frozen=True)
+class RSquared:
+    """statsmodels' ``summary_col`` takes this name for a number, and gets the marginal share."""
+
+    marginal: float
+    conditional: float
+
+    def __call__(self) -> pd.Series[float]:
+        return pd.Series(vars(self))
+
+    def __float__(self) -> float:
+        return float(self.marginal)
+
+
 class Surface(NamedTuple):
     """The likelihood to profile, its maximum, and the components at any of its points."""
 
@@ -184,8 +198,9 @@ class MixedResults(MeanResults, HasLikelihood):
         shares = self._between / (self._between.sum() + self._residual_variance())
         return shares if flag("by_group", by_group) else float(shares.sum())
 
-    def rsquared(self) -> pd.Series[float]:
-        """The share of the variance explained by the fixed effects, and by all the effects.
+    @property
+    def rsquared(self) -> RSquared:
+        """Call it for the share of the variance explained by the fixed effects, and by all effects.
 
         Examples
         --------
@@ -199,7 +214,7 @@ class MixedResults(MeanResults, HasLikelihood):
         fixed = self._estimate.combine(self._frame.x)[self._components.effects.rows].var(ddof=1)
         explained = np.array([fixed, fixed + self._between.sum()])
         total = explained[1] + self._residual_variance()
-        return pd.Series(explained / total, ["marginal", "conditional"])
+        return RSquared(*(explained / total))
 
     def caic(self) -> float:
         """The conditional AIC (Vaida and Blanchard, 2005), for prediction within these groups.

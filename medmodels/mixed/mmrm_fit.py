@@ -20,6 +20,7 @@ from medmodels.mixed.schedule import Schedule
 from medmodels.mixed.small_sample import METHODS, check_method
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.families import FAMILIES
+from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, alias_warnings
 
 _GRAMMAR = Grammar("mmrm", COVARIANCES | {"offset"}, repeated=True)
@@ -80,7 +81,8 @@ def mmrm(
     """
     call = Call.of(mmrm, locals())
     check_method(ddf, flag("reml", reml), (*METHODS, _FULL))
-    return _fit(call, call.frame(_GRAMMAR), bool(reml), ddf)
+    with SERIAL_BLAS:
+        return _fit(call, call.frame(_GRAMMAR), bool(reml), ddf)
 
 
 def _fit(call: Call, frame: Frame, reml: bool, ddf: str) -> MMRMResults:

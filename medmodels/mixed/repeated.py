@@ -17,21 +17,19 @@ import numpy as np
 from scipy.linalg import lapack
 
 from medmodels.mixed._patterns import PatternSums
-from medmodels.mixed.covariance import Covariance
+from medmodels.mixed.covariance import Covariance, Kind
 from medmodels.mixed.patterns import Patterns
 from medmodels.mixed.response import Standardised
 from medmodels.numerics._newton import Objective, maximize
 from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats
-from medmodels.numerics.solution import Solution
-from medmodels.numerics.threads import SERIAL_BLAS
+from medmodels.numerics.solution import Solution, Status
 
 _TOLERANCE = 1e-14  # on the squared step in standard errors
 _MAX_ITERATIONS = 200
-_NEAR = (
-    3.0  # standard errors for each parameter's square root, within which Newton's steps are safe
-)
+_NEAR = 3.0  # the squared step within which Newton's method takes over from scoring
 _MAX_SCORING = 6
+_LONGEST = 3.0
 
 
 class RepeatedLikelihood(Objective):
@@ -52,6 +50,15 @@ class RepeatedLikelihood(Objective):
         self.sums.invert(identity)
         return np.asarray(self.sums.slopes(last.T @ last) * (1 + identity) / frequencies + identity)
 
+    def climb(self, start: Floats) -> tuple[Solution, float]:
+        """The end, and its value if it is a maximum."""
+        self.evaluations, self.is_observed = 0, False
+        self.evaluate(start)
+        if np.isnan(self.value):
+            return Solution(start, Status.BLOCKED, 0), -np.inf
+        solution = maximize(self, start, _TOLERANCE, _MAX_ITERATIONS)
+        return solution, self.value if solution.converged and self.is_observed else -np.inf
+
     def evaluate(self, coef: Floats) -> int:
         p, point = self.p, self.covariance.at(coef)
         log_determinant, cross = self.sums.invert(point.entries)
@@ -69,28 +76,37 @@ class RepeatedLikelihood(Objective):
         slopes, jacobian = self.sums.slopes(k), point.jacobian
         self.gradient[:], self.evaluations = jacobian @ slopes, self.evaluations + 1
         if not self.is_observed and self.evaluations < _MAX_SCORING:
-            self.information[:] = self.sums.curvature(jacobian, False)[0] @ jacobian.T
+            self.information[:] = self._expected(jacobian)
             if not quadratic_form(self.information, self.gradient) < _NEAR:
                 return 0
         sums, halves = self.sums.curvature(jacobian, True)
         products = halves.reshape(-1, p + 1, p + 1)
         products = products + products.mT
-        self.products, pulls = products[:, :p, :p], (products @ errors)[:, :p] @ root[:p, :p]
+        self.turned, pulls = (
+            self.cov @ products[:, :p, :p],
+            (products @ errors)[:, :p] @ root[:p, :p],
+        )
         observed = sums @ jacobian.T - pulls @ pulls.T - point.curvature(slopes)
         if self.reml:
-            whitened = (root[:p, :p].T @ self.products @ root[:p, :p]).reshape(len(coef), -1)
-            observed -= whitened @ whitened.T / 2
+            observed -= np.tensordot(self.turned, self.turned.mT, ((1, 2), (1, 2))) / 2
         self.is_observed = not lapack.dpotrf(observed)[1]
         self.information[:] = observed if self.is_observed else self._hedged(observed, jacobian)
         return 0
 
+    def _expected(self, jacobian: Floats) -> Floats:
+        """With a damping that keeps a step from ending where a correlation is flat at its bound."""
+        damping = np.abs(self.gradient) * (self.covariance.kinds != Kind.ENTRY) / _LONGEST
+        return np.asarray(self.sums.curvature(jacobian, False)[0] @ jacobian.T + np.diag(damping))
+
     def _hedged(self, observed: Floats, jacobian: Floats) -> Floats:
-        """Positive definite, with the observed curvature's size in each direction."""
-        expected = self.sums.curvature(jacobian, False)[0] @ jacobian.T
-        sizes = np.sqrt(expected.diagonal() + np.abs(observed.diagonal())).clip(1e-150)
-        values, axes = np.linalg.eigh(np.nan_to_num(observed / sizes / sizes[:, None]))
-        axes *= sizes[:, None]
-        return np.asarray((axes * np.abs(values).clip(1e-10)) @ axes.T)
+        """The size of the observed curvature in each direction, or a tenth of the expected."""
+        root, failed = lapack.dpotrf(expected := self._expected(jacobian))
+        if failed or not np.isfinite(observed).all():
+            return expected
+        inverse = lapack.dtrtri(root)[0]
+        values, axes = np.linalg.eigh(inverse.T @ observed @ inverse)
+        axes = root.T @ axes
+        return np.asarray((axes * np.abs(values).clip(0.1)) @ axes.T)
 
 
 class RepeatedFit(NamedTuple):
@@ -116,20 +132,23 @@ class RepeatedProblem:
     patterns: Patterns
     covariance: Covariance
 
-    def fit(self, reml: bool, start: Floats | None = None) -> tuple[RepeatedFit, PatternSums]:
+    def fit(self, reml: bool) -> tuple[RepeatedFit, PatternSums]:
         """Also returns the sums, evaluated at the estimates."""
-        with SERIAL_BLAS, np.errstate(all="ignore"):  # a trial step may leave the domain
-            likelihood = RepeatedLikelihood(self, reml)
-            if start is None:
-                frequencies = self.patterns.frequencies
-                start = self.covariance.start(likelihood.moments(frequencies), frequencies)
-            likelihood.evaluate(start)
-            solution = maximize(likelihood, start, _TOLERANCE, _MAX_ITERATIONS)
+        with np.errstate(all="ignore"):  # a trial step may leave the domain
+            likelihood, frequencies = RepeatedLikelihood(self, reml), self.patterns.frequencies
+            moments = likelihood.moments(frequencies)
+            solution, value = likelihood.climb(self.covariance.start(moments, frequencies))
+            for turn in (turns := self.covariance.turns(moments)):
+                rival, height = likelihood.climb(solution.coef * turn)
+                if height > value + 1e-8:
+                    solution, value = rival, height
+            if turns and solution.converged:
+                solution = solution._replace(coef=likelihood.climb(solution.coef)[0].coef)
         unit, spread, changes = self.rows.unit, None, None
         if solution.converged and likelihood.is_observed:
             factor = lapack.dpotrf(likelihood.information)[0]
             spread = lapack.dtrtri(factor)[0]
-            slopes = unit**2 * likelihood.cov @ likelihood.products @ likelihood.cov
+            slopes = likelihood.turned @ (unit**2 * likelihood.cov)
             changes = np.tensordot(spread.T, slopes, 1)
         llf = likelihood.value - likelihood.n * float(np.log(unit))
         coef, cov = self.rows.rough + unit * likelihood.coef, unit**2 * likelihood.cov
@@ -141,5 +160,4 @@ class RepeatedProblem:
         theta = fit.solution.coef
         jacobian = fit.spread.T @ self.covariance.at(theta).jacobian
         bend = 0 * jacobian[0] if is_linear else -self.covariance.bend(theta, fit.spread) / 4
-        with SERIAL_BLAS:
-            return sums.second_order(jacobian, bend)[:-1, :-1] / self.rows.unit**2
+        return sums.second_order(jacobian, bend)[:-1, :-1] / self.rows.unit**2

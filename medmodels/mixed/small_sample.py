@@ -12,6 +12,7 @@ import pandas as pd
 from medmodels.errors import DataError, choose
 from medmodels.mixed.satterthwaite import Satterthwaite
 from medmodels.numerics.arrays import Floats
+from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Comparable, Facts, Held, MeanResults, Reference
 from medmodels.results.likelihood import HasLikelihood
 
@@ -57,7 +58,12 @@ class SmallSampleResults(MeanResults, HasLikelihood):
 
     def _held(self, contrasts: Floats) -> Held | None:
         weights = contrasts @ self._estimate.transform
-        return lambda values: 2 * (self._ml_llf - self._ml_llf_given(weights, values))
+
+        def statistic(values: Floats) -> float:
+            with SERIAL_BLAS:
+                return 2 * (self._ml_llf - self._ml_llf_given(weights, values))
+
+        return statistic
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         llf = self._ml_llf if unrestricted else self.llf
