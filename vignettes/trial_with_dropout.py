@@ -25,9 +25,9 @@ print(pd.crosstab(visits["arm"], visits["month"]))
 
 # %% [markdown]
 # Two in five patients are missing at three years, and the sicker ones leave first. A model of
-# repeated measures uses everybody's earlier values, and is valid if dropout depends only on those. Many
-# left by dying, so it describes the course that they would otherwise have had.
-# The outcome is the log of the ratio to baseline.
+# repeated measures uses everybody's earlier values, and is valid if dropout depends only on those.
+# Many left by dying, so it describes the course that they would otherwise have had. The outcome is
+# the log of the ratio to baseline.
 
 # %%
 fit = mm.mmrm(
@@ -65,8 +65,9 @@ means.plot(ax=left).set_ylabel("Bilirubin over baseline (95% CI)")
 effects.plot(ax=right)
 
 # %% [markdown]
-# Bilirubin rises by more than half in both arms, and there is no sign that the drug slows it: the ratio
-# at three years is 0.93 (0.75 to 1.16). An analysis of only those who stayed would put the rise at 35%.
+# Bilirubin rises by more than half in both arms, and there is no sign that the drug slows it: the
+# ratio at three years is 0.93 (0.75 to 1.16). An analysis of only those who stayed would put the
+# rise at 35%.
 
 # %%
 completers = mm.lm("log(bili / baseline) ~ log(baseline) + arm", visits, subset="month == 36")
