@@ -13,7 +13,7 @@ def restricted_llf(x, y, v, reml=True):
 
 
 def kenward_roger(x, v, derivatives):
-    """The adjusted covariance and each coefficient's df, for a V that is linear in its parameters."""
+    """The adjusted covariance and each df, for a V that is linear in its parameters."""
     inverse = np.linalg.inv(v)
     cov = np.linalg.inv(x.T @ inverse @ x)
     projection = inverse - inverse @ x @ cov @ x.T @ inverse
