@@ -104,6 +104,13 @@ def flag(what: str, value: object) -> bool:
     raise DataError(f"{what} must be True or False, not {value!r}.")
 
 
+def as_names(given: Any) -> list[Any]:
+    """An option that takes one value or several, as a list."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def checked_options(function: Callable[P, R]) -> Callable[P, R]:
     """Answer an unknown keyword with the nearest valid one."""
     valid = [name for name in inspect.signature(function).parameters if name != "self"]

@@ -113,12 +113,21 @@ def test_own_weights_by_name_and_one_family(study):
 
 
 @pytest.mark.parametrize(
-    "response", ["log10(time)", "log2(time)", "log1p(time)", "np.log(time + 2)"]
+    "response",
+    [
+        "log10(time)",
+        "log2(time)",
+        "log1p(time)",
+        "np.log(time + 2)",
+        "log(time + k)",
+        "I(log(time, 3))",
+        "sqrt(time - 0.5)",
+    ],
 )
 def test_transformed_responses_come_back(study, response):
-    fit = mm.lm(f"{response} ~ 1", study)
+    fit = mm.lm(f"{response} ~ 1", study, env={"k": 3})
     value = mm.emmeans(fit, type="response").table["estimate"].item()
-    back = mm.model_matrix(f"~ 0 + {response}", {"time": [value]}).to_numpy().item()
+    back = mm.model_matrix(f"~ 0 + {response}", {"time": [value]}, env={"k": 3}).to_numpy().item()
     assert back == pytest.approx(fit.params.item())
 
 
@@ -230,3 +239,26 @@ def test_refusals(study, call, message):
     with pytest.raises(ValueError, match=message) as caught:
         call(mm.lm("y ~ arm + log(age)", study))
     assert caught.errisinstance((mm.DataError, mm.FormulaError))
+
+
+def test_a_cox_model_has_ratios_within_strata_alone(study):
+    fit = mm.coxph("Surv(time, status) ~ arm + x * strata(srs)", study)
+    means = mm.emmeans(fit, "arm | srs")
+    assert "Only contrasts have a meaning" in str(means)
+    assert means.pairs().table["p_value"].notna().all()
+    assert means.pairs(by="arm").table["estimate"].isna().all()
+    with pytest.raises(mm.DataError, match="relative to a baseline"):
+        means.regrid()
+
+
+def test_trials_and_constants_in_the_grid(study):
+    counts = study.groupby(["arm", "visit"], as_index=False)["ill"].agg(k="sum", n="size")[1:]
+    grouped = mm.glm("cbind(k, n - k) ~ arm + factor(visit)", counts, family="binomial")
+    single = mm.glm(
+        "ill ~ arm + factor(visit)", study.query("arm != 'drug' | visit > 1"), family="binomial"
+    )
+    assert_close(
+        *(mm.emmeans(f, "arm", weights="proportional").table for f in (grouped, single)), 1e-6
+    )
+    fits = (mm.lm(f"y ~ arm + I(age > {k})", study, env={"k": 40}) for k in ("k", 40))
+    assert_close(*(mm.emmeans(fit, "arm").table for fit in fits), 1e-10)

@@ -75,3 +75,16 @@ def test_what_a_matrix_cannot_give(study):
     ]:
         with pytest.raises(mm.DataError, match=message):
             call()
+
+
+def test_rows_without_labels_go_by_position_and_edits_are_refused(study):
+    study = study.sort_values("x")
+    x = patsy.dmatrix("x + standardize(age)", study, return_type="dataframe")
+    want = mm.lm(study["y"], x)
+    assert_same_fit(mm.lm(("y", x), study.to_dict("list")), want)
+    other = patsy.dmatrix("x + standardize(age)", study.assign(age=study["w"]))
+    with pytest.raises(mm.DataError, match=r"standardize\(age\) learns"):
+        mm.pool([want, mm.lm(study["y"], other)])
+    x.insert(1, "dose", study["dose"])
+    with pytest.raises(mm.DataError, match="changed after patsy"):
+        mm.lm(study["y"], x)

@@ -119,6 +119,7 @@ def test_m2_a_spatial_correlation_of_zero_is_a_valid_fit(study):
     study["y"] -= 0.9 * study.groupby("id")["y"].transform("mean")
     fit = mm.mmrm("y ~ 1 + sp_exp(visit | id)", study)
     assert_close(fit.pvalues, mm.lm("y ~ 1", study).pvalues, 1e-6)
+    assert "least value" in str(fit.summary())
     assert mm.mmrm("y ~ 1 + cs(visit | id)", study).correlation.iloc[0, 1] < -0.2
 
 
@@ -199,3 +200,43 @@ def test_the_highest_of_several_maxima(study):
     heights = [likelihood.climb(best * [1, *signs])[1] for signs in product([1, -1], repeat=3)]
     assert max(heights) == pytest.approx(heights[0])
     assert min(heights) < heights[0] - 0.01
+
+
+@pytest.mark.parametrize("structure", ["ad", "adh"])
+def test_a_group_that_lacks_a_middle_visit_has_one_step_across_it(trial, structure):
+    data = trial.query("sex == 'm' | visit != 2")
+    fit = mm.mmrm(f"y ~ 0 + sex + {structure}(visit | sex / id)", data, ddf="kenward-roger")
+    alone = mm.mmrm(f"y ~ {structure}(visit | id)", data.query("sex == 'f'"), ddf="kenward-roger")
+    assert_close(fit.tidy().iloc[0, 1:], alone.tidy().iloc[0, 1:], 1e-6)
+    assert_close(fit.correlation.loc["f"].loc[[1, 3, 4], [1, 3, 4]], alone.correlation, 1e-6)
+    assert np.isnan(fit.correlation.loc["f"].loc[2, [1, 3, 4]]).all()
+    assert ("f", "cor(1, 2) * cor(2, 3)") in fit.covariance_parameters.index
+
+
+@pytest.mark.parametrize("subject", range(6))
+@pytest.mark.parametrize("structure", ["ad", "toep", "csh"])
+def test_a_flat_restricted_likelihood_is_no_maximum(study, structure, subject):
+    data = study.query(f"visit < 4 | id == {subject}")
+    with pytest.raises(mm.DataError, match="has no estimate"):
+        mm.mmrm(f"y ~ factor(visit) + {structure}(visit | id)", data)
+
+
+def test_an_order_that_is_given_stands_and_a_doubtful_one_is_refused(trial):
+    want = mm.mmrm("y ~ x + ar1(visit | id)", trial)
+    trial["hour"] = (trial["visit"] + 21) % 24
+    assert_same_fit(want.update(". ~ x + ar1(factor(hour, levels = c(22, 23, 0, 1)) | id)"), want)
+    for labels in (["Baseline", "Week 2", "Week 4", "Week 12"], ["V1.1", "V1.2", "V1.9", "V1.10"]):
+        named = trial.assign(visit=pd.Categorical(np.array(labels)[trial["visit"] - 1]))
+        with pytest.raises(mm.DataError, match="order of the visits"):
+            want.update(data=named)
+    with pytest.raises(mm.DataError, match="not nested"):
+        mm.anova(want, mm.mmrm("y ~ x + adh(hour | id)", trial))
+    assert len(mm.anova(*(want.update(f". ~ x + {k}(visit | id)") for k in ("sp_exp", "ad")))) == 2
+
+
+def test_negative_correlation_at_uneven_times():
+    rng, times = np.random.default_rng(0), np.array([0, 2, 5, 7])
+    y = rng.multivariate_normal(0 * times, (-0.8) ** np.abs(times[:, None] - times), 200)
+    data = {"y": y.ravel(), "t": np.tile(times / 2, 200), "id": np.arange(800) // 4}
+    fit = mm.mmrm("y ~ ar1(t | id)", data)
+    assert fit.covariance_parameters.loc["cor", "estimate"] == pytest.approx(-0.8, abs=0.04)

@@ -138,3 +138,10 @@ def test_separation_leaves_the_other_errors(study, method):
     want = fit.update(data=study[study["arm"] != "surgery"])
     assert_close(fit.bse.dropna(), want.bse, 1e-6)
     assert_close(fit.pvalues.dropna(), want.pvalues, 1e-6)
+
+
+@pytest.mark.parametrize("method", CORRECTIONS)
+@pytest.mark.parametrize("factor", [1e-12, 1e12])
+def test_units_do_not_move_the_corrections(few, method, factor):
+    fit = mm.gee("y ~ x + age | id", few, cov_type=method)
+    assert_close(fit.update(data=few.assign(age=few["age"] * factor)).pvalues, fit.pvalues, 1e-8)

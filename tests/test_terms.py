@@ -162,3 +162,39 @@ def test_d12_labels_stay_text(study):
         assert "<b>" not in page
         assert "<i>" not in page
     assert all(r"50\%\_x" in table.as_latex() for table in tables)
+
+
+@pytest.mark.filterwarnings("ignore::medmodels.AliasWarning")
+@pytest.mark.parametrize(
+    "terms", ["0 + {a} * {b}", "{a} + {b} + {a}:x + {b}:x", "{a} + {a}:{b} + {b}:srs"]
+)
+def test_terms_that_take_in_a_missing_margin(study, terms):
+    plain, turned, summed = (
+        mm.lm("y ~ " + terms.format(a=a, b=b), study)
+        for a, b in [
+            ("arm", "factor(visit)"),
+            ("relevel(arm, 'surgery')", "C(visit, contr.SAS)"),
+            ("C(arm, contr.sum)", "C(visit, contr.sum)"),
+        ]
+    )
+    for type in (2, 3):
+        assert_close(mm.anova(plain, type=type), mm.anova(turned, type=type), 1e-8)
+    for term, row in mm.drop1(plain)[1:].iterrows():
+        assert row["aic"] == pytest.approx(plain.update(f". ~ . - {term}").aic)
+    if "srs" not in terms:
+        want = [summed.wald_test(term).statistic for term in mm.anova(summed).index]
+        assert_close(mm.anova(plain, type=3)["statistic"], want, 1e-8)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-12, 0), (1e12, 0), (1, 1e5)])
+def test_units_change_no_type_2_test(study, factor, shift):
+    fit = mm.gee("y ~ arm * srs * age | id", study)
+    moved = fit.update(data=study.assign(age=study["age"] * factor + shift))
+    assert_close(mm.anova(moved), mm.anova(fit), 1e-5)
+
+
+def test_compare_takes_ratios_in_the_responses_own_base(study):
+    fits = [mm.lm(f"{log}(time) ~ x:age", study) for log in ("log", "log10")]
+    fits[1] = fits[1].update(". ~ age:x")
+    _, row, _ = mm.compare(*fits, exponentiate=True, criteria=False).table
+    assert row[1][:6] == row[2][:6] == f"{np.exp(fits[0].params.iloc[1]):.6f}"[:6]

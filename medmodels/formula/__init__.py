@@ -7,7 +7,7 @@ The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expres
 from medmodels.formula.call import Memory
 from medmodels.formula.clock import Clock, name_functions
 from medmodels.formula.columns import as_pandas, evaluate
-from medmodels.formula.contrasts import polynomial_contrasts
+from medmodels.formula.contrasts import Coding, polynomial_contrasts
 from medmodels.formula.design import Block, Design, check_size
 from medmodels.formula.effects import Effects, read_effects
 from medmodels.formula.frame import Frame, model_frame, numeric, read_flag
@@ -24,7 +24,7 @@ from medmodels.formula.repeated import read_repeated
 from medmodels.formula.responses import says_censored, surv_arguments
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table, name_rows
-from medmodels.formula.terms import COVARIANCES, read_formula, update_formula
+from medmodels.formula.terms import COVARIANCES, expand, read_formula, update_formula
 from medmodels.formula.values import Factor, Matrix, Surv, as_factor, as_labels, label_of
 from medmodels.formula.visits import Visits, as_visits, order_rows, read_visits
 
@@ -33,6 +33,7 @@ __all__ = [
     "COVARIANCES",
     "Block",
     "Clock",
+    "Coding",
     "Design",
     "Effects",
     "Factor",
@@ -57,6 +58,7 @@ __all__ = [
     "as_visits",
     "check_size",
     "evaluate",
+    "expand",
     "headings",
     "label_of",
     "model_frame",

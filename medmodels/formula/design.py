@@ -59,7 +59,8 @@ class Design:
     def find_term(self, text: str) -> Block | None:
         """The term that `text` names, however it is spaced and its variables are ordered."""
         try:
-            products = expand(read_formula(f"~ {text}")).products
+            formula = read_formula(f"~ {text}")
+            products = () if formula.subject else expand(formula).products
         except FormulaError:
             return None
         found = (b for b in self.blocks if [set(b.variables)] == list(map(set, products)))

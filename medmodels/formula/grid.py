@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, listing, nearest
+from medmodels.errors import DataError, as_names, listing, nearest
 from medmodels.formula.design import check_size
 from medmodels.formula.factors import TAKE_AS_TYPED, cross
 from medmodels.formula.frame import Frame, read_offset
@@ -17,7 +17,7 @@ from medmodels.formula.mask import RowMask
 from medmodels.formula.scope import Scope
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table
-from medmodels.formula.values import Factor, as_factor, as_labels, as_whole, take
+from medmodels.formula.values import Factor, Matrix, as_factor, as_labels, as_whole, take
 from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats, Indices, as_numbers, tally
 
@@ -130,7 +130,7 @@ class Grid:
         if proportional and (counted := [axis for axis in axes if axis.codes is not None]):
             codes = [axis.codes for axis in self.axes.values() if axis.codes is not None]
             weights = np.logical_and.reduce([own >= 0 for own in codes]).astype(np.float64)
-            for factor in (self.counts, self._joined("weights")):
+            for factor in (self.counts, self._joined("weights"), self._trials):
                 weights *= 1 if factor is None else factor
             own, sizes = [np.asarray(axis.codes) for axis in counted], list(map(len, counted))
             table = tally(np.ravel_multi_index(own, sizes, "clip"), weights, math.prod(sizes))
@@ -138,6 +138,11 @@ class Grid:
                 raise DataError("No row of the data has the levels in at=, to take weights from.")
             shares *= table.reshape([1 if axis.codes is None else len(axis) for axis in axes])
         return np.ravel(shares / shares.sum())
+
+    @property
+    def _trials(self) -> Floats | None:
+        responses = [f.response for f in self.frames if isinstance(f.response, Matrix)]
+        return np.concatenate([own.values.sum(axis=1) for own in responses]) if responses else None
 
     def _joined(self, part: str) -> Floats | None:
         vectors = [getattr(frame, part) for frame in self.frames]
@@ -163,7 +168,8 @@ class Grid:
         has_levels = (n.calls(*_MAKE_LEVELS) and any(a.head == name for a in n.args) for n in nodes)
         if any(has_levels) or all_among(values, values.min(), values.max()):
             return self._levels(name, as_labels(column, name), numbers=True)
-        if nodes and all(node in design.levels and node.names == [name] for node in nodes):
+        others = set(self.frame.source_names) - {name}
+        if nodes and all(n in design.levels and others.isdisjoint(n.names) for n in nodes):
             mask = self._mask({name: column})  # as with cut(), any row of a level stands for it
             levels = cross([as_factor(mask.read(node), name) for node in nodes], ", ".join)
             examples = np.empty(len(levels.levels))
@@ -181,8 +187,8 @@ class Grid:
         return Axis(values.numbers() if numbers else values, as_whole(factor.levels), factor.codes)
 
     def _chosen(self, name: str, given: Any) -> Axis:
-        axis, wanted = self.axes[name], list(given) if np.ndim(given) else [given]
-        if not wanted or np.ndim(given) > 1 or len(set(wanted)) < len(wanted):
+        axis, wanted = self.axes[name], as_names(given)
+        if not (wanted and all(map(np.isscalar, wanted))) or len(set(wanted)) < len(wanted):
             raise DataError(f"at= must give {name} one value, or a list of different ones.")
         known = Factor(np.zeros(0, dtype=np.intp), axis.labels)
         labels = [known.spelling(value) for value in wanted]

@@ -18,18 +18,23 @@ _INTERCEPT = "Intercept"
 
 def as_formula(formula: Any, data: Any) -> tuple[Any, Any]:
     """Text and data for ``(y, X)`` or ``(y, X, more)``; or for y and X as the two arguments."""
-    if _is_matrix(formula) and _is_matrix(data):
+    if _is_matrix(data) and not isinstance(formula, str | tuple):
         formula, data = (formula, data), None
-    if not (isinstance(formula, tuple) and len(formula) in (2, 3) and _is_matrix(formula[1])):
+    if not (isinstance(formula, tuple) and len(formula) in (2, 3)):
         return formula, data
     response, x, more = formula[0], formula[1], formula[2] if formula[2:] else ""
-    if not isinstance(more, str) or not (isinstance(response, str) or _is_matrix(response)):
-        raise FormulaError("Give patsy's matrices as (y, X), or as (y, X, '| subject').")
+    if not (_is_matrix(x) and isinstance(more, str)):
+        raise FormulaError(
+            "Give patsy's matrices as (y, X) or (y, X, '| subject'), just as patsy made them: a "
+            "slice or a copy has lost its design_info."
+        )
     columns = _joined(x, data)
     if not isinstance(response, str):
         name, values = _response(response)
-        if len(response) != len(x) or not _index(response, x).equals(_index(x, response)):
-            raise DataError("The two matrices differ in their rows. Build them by one dmatrices.")
+        if np.shape(response)[:1] != (len(x),) or not _index(response, x).equals(
+            _index(x, response)
+        ):
+            raise DataError("The response and the matrix differ in their rows. Use dmatrices.")
         response, columns[name] = name_node(name).text, values
     terms = [name_node(_key(name)).text for name in x.design_info.term_names if name != _INTERCEPT]
     start = [] if _INTERCEPT in x.design_info.term_names else ["0"]
@@ -64,25 +69,34 @@ def _key(term: str) -> str:
 
 
 def _index(first: Any, second: Any) -> pd.Index[Any]:
-    index: pd.Index[Any] = getattr(first, "index", getattr(second, "index", pd.RangeIndex(0)))
-    return index
+    labelled = (own.index for own in (first, second) if isinstance(own, pd.Series | pd.DataFrame))
+    return next(labelled, pd.RangeIndex(0))
 
 
 def _joined(x: Any, data: Any) -> dict[str, Any]:
     """The matrix's terms, beside the same rows of the data."""
-    info, values = x.design_info, np.asarray(x, dtype=np.float64)
+    info, values, is_labelled = (
+        x.design_info,
+        np.asarray(x, np.float64),
+        isinstance(x, pd.DataFrame),
+    )
+    if is_labelled and list(x.columns) != info.column_names:
+        raise DataError("The matrix's columns were changed after patsy made it. Make it anew.")
     if data is None:
-        data = pd.DataFrame(index=getattr(x, "index", range(len(x))))
-    elif isinstance(x, pd.DataFrame) and not (data := as_pandas(data)).index.equals(x.index):
+        data = pd.DataFrame(index=x.index if is_labelled else range(len(x)))
+    elif is_labelled and isinstance(data, pd.DataFrame) and not data.index.equals(x.index):
         if not (data.index.is_unique and x.index.isin(data.index).all()):
             raise DataError("The matrix's index must be the data's, or part of a unique one.")
         data = data.loc[x.index]
     elif len(data := as_pandas(data)) != len(x):
         raise DataError(
             f"The matrix has {len(x)} rows and the data {len(data)}. If patsy dropped some, build "
-            "it with return_type='dataframe', which keeps their labels."
+            "it from a pandas frame with return_type='dataframe', which keeps their labels."
         )
-    factors = {term.name(): [f.name() for f in term.factors] for term in info.terms or ()}
+    factors = {
+        term.name(): [_describe(info.factor_infos[factor]) for factor in term.factors]
+        for term in info.terms or ()
+    }
     columns: dict[str, Any] = {_key(""): data.index.to_series(), **dict(data.items())}
     for name, span in info.term_name_slices.items():
         term = PatsyTerm(name, frozenset(factors.get(name, [name])))
@@ -90,8 +104,15 @@ def _joined(x: Any, data: Any) -> dict[str, Any]:
     return columns
 
 
+def _describe(info: Any) -> str:
+    learned = [vars(transform) for transform in info.state.get("transforms", {}).values()]
+    return f"{info.factor.name()} {learned}"
+
+
 def _response(y: Any) -> tuple[str, Any]:
     """patsy gives a yes-or-no outcome a column for each level, and the event is the second."""
+    if not _is_matrix(y):
+        return str(getattr(y, "name", None) or "y"), np.asarray(y)
     names, values = y.design_info.column_names, np.asarray(y, dtype=np.float64)
     if len(names) > 2:
         raise FormulaError(f"The response has {len(names)} columns: {listing(names)}.")

@@ -86,6 +86,8 @@ class Factor:
 
 
 class PatsyTerm(NamedTuple):
+    """Each of its `factors` is a name, followed by what its transforms learned from the data."""
+
     label: str
     factors: frozenset[str]
 

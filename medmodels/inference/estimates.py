@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError, checked_options, choose, flag
+from medmodels.errors import DataError, as_names, checked_options, choose, flag
 from medmodels.formula import label_of
 from medmodels.inference.comparisons import MAX_CONTRASTS, Comparisons
 from medmodels.inference.multiplicity import METHODS, STEPWISE, Contrasts, read_method
@@ -51,6 +51,7 @@ class MarginalMeans:
     _link: Link
     _on_response: bool
     _facts: Facts
+    _strata: Indices | None  # of means that are relative to a baseline, which each stratum has
     _adjust: str | None = None  # None for means
     _is_ratio: bool = False
 
@@ -147,15 +148,18 @@ class MarginalMeans:
             raise DataError("Tukey's method is for all the pairs. Use adjust='mvt' or 'holm'.")
         label = "contrast" + "2" * ("contrast" in by)
         outer = {name: (levels[name][0], levels[name][1][groups[:, 0]].repeat(n)) for name in by}
-        size = n * len(groups)
+        size, gaps = n * len(groups), self._gaps
+        if self._strata is not None:
+            gaps = np.hstack([gaps, np.eye(self._strata.max() + 1)[self._strata]])
         return replace(
             self,
             _x=significant(weights, self._x[groups]).reshape(size, self._x.shape[1]),
             _offsets=(self._offsets[groups] @ weights.T).ravel(),
-            _gaps=significant(weights, self._gaps[groups]).reshape(size, self._gaps.shape[1]),
+            _gaps=significant(weights, gaps[groups]).reshape(size, gaps.shape[1]),
             _levels=outer | {label: (found.labels, np.tile(np.arange(n), len(groups)))},
             _by=by,
             _on_response=False,
+            _strata=None,
             _adjust=adjust,
             _is_ratio=is_ratio and bool((np.abs(weights.sum(axis=1)) < 1e-9).all()),
         )
@@ -207,6 +211,10 @@ class MarginalMeans:
         """
         if self._adjust is not None:
             raise DataError("regrid is for means. Call it before the contrasts are made.")
+        if self._link.is_relative:
+            raise DataError(
+                "These means are relative to a baseline, so only their ratios are known."
+            )
         if not self._link.inverse:
             return self
         if np.isinf(self._linear[0]).any():
@@ -258,6 +266,8 @@ class MarginalMeans:
             table.append(row + [""] * (len(table[0]) - len(row)))
         title = "Contrasts of marginal means" if is_tested else "Estimated marginal means"
         notes = [f"Warning: {warning}" for warning in self._fit.warnings]
+        if self._strata is not None:
+            notes.append("These are relative to covariates of zero. Only contrasts have a meaning.")
         return Summary(
             title, self._facts | self._scale_facts(), table, {}, notes, max(len(labels), 1)
         )
@@ -291,9 +301,9 @@ class MarginalMeans:
             for rows in self._groups(tuple(traces))
         }
         columns, what = self._columns(alpha), self._heading
-        if self._link.name == "identity":
+        if self._fit._link.name == "identity":
             what = f"{'Difference in' if self._adjust else 'Mean'} {self._fit._frame.response_name}"
-        elif not self._inverse:
+        elif self._link.inverse and not self._inverse:
             what += f", {self._link.name} scale"
         guide = None if self._adjust is None else float(self._is_ratio)
         band = np.array([columns[key] for key in ("estimate", "conf_low", "conf_high")])
@@ -347,6 +357,7 @@ class MarginalMeans:
         band = np.column_stack([values, errors, values - margin, values + margin])
         if inverse := self._inverse:
             band = np.where(np.isnan(band), np.nan, apply_inverse(inverse, band))
+            band[np.isinf(values), 0] = band[np.isinf(values), 0].round(12)  # the link's own limit
         tests = {} if self._adjust is None else {"statistic": statistics, "p_value": pvalues}
         limits = {"conf_low": band[:, 2], "conf_high": band[:, 3]}
         return {"estimate": band[:, 0], "std_error": band[:, 1], "df": df, **tests, **limits}
@@ -387,9 +398,3 @@ class MarginalMeans:
         keys = [self._levels[name][1] for name in by]
         order = np.lexsort(keys) if keys else np.arange(len(self._x))
         return order.reshape(math.prod(len(self._levels[name][0]) for name in by), -1)
-
-
-def as_names(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]

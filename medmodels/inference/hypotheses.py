@@ -5,13 +5,14 @@ It is stated in the levels of the term's factors, so that their coding does not 
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import reduce
 
 import numpy as np
+from scipy.linalg import null_space
 
 from medmodels.errors import DataError
-from medmodels.formula import Block
+from medmodels.formula import Block, Coding, Node
 from medmodels.numerics.arrays import Floats
 from medmodels.results import Results
 
@@ -21,95 +22,152 @@ class Hypotheses:
 
     def __init__(self, fit: Results) -> None:
         self.design, self.estimate = fit._frame.design, fit._estimate
-        self.coding = fit._customs.coding
-        # Without small-sample degrees of freedom, R's tests are those of car.
-        is_small = isinstance(fit._reference_for().df, np.ndarray)
-        self.by_design = fit._customs.by_design and is_small
+        self.aliased = self.estimate.basis.aliased
+        self.blocks = [b for b in self.design.blocks if not self.aliased[b.columns].all()]
+        # Without small-sample degrees of freedom, R has only car's tests.
+        self.follows = "car" if fit._reference_for().df is None else fit._customs.follows
 
-    def above(self, term: Block, same_covariates: bool = False) -> list[Block]:
-        """The interactions that contain a term; if `same_covariates`, those that add factors."""
-        own, factors = _parts(term), set(self.design.levels)
-        return [
-            block
-            for block in self.design.blocks
-            if own < _parts(block)
-            and term.scope & block.scope
-            and not self.estimate.basis.aliased[block.columns].all()
-            and (not same_covariates or block.prebuilt or _parts(block) - own <= factors)
-        ]
+    def above(self, term: Block) -> list[Block]:
+        """The interactions that contain a term."""
+        return [b for b in self.blocks if _parts(term) < _parts(b) and term.scope & b.scope]
 
     def own(self, term: Block) -> Floats:
-        """That all its coefficients are zero."""
-        rows, aliased = np.eye(len(self.design.names))[term.columns], self.estimate.basis.aliased
-        if aliased[term.columns].any():
-            return np.asarray(rows[~aliased[term.columns]])
-        return self._averaged(term, term) @ rows
+        """That its effects are zero where those of the terms `above` it are."""
+        if self.aliased[term.columns].any():
+            return np.asarray(np.eye(len(self.aliased))[term.columns][~self.aliased[term.columns]])
+        return self._rows(term, [term, *self._beside(term)])
+
+    def removal(self, term: Block) -> Floats:
+        """That the formula could do without it. A term `_beside` it would take their margin."""
+        rows, shared = self.own(term), []
+        for block in () if self.aliased[term.columns].any() else self._beside(term):
+            sizes = ((n in block.variables, len(c.suffixes)) for n, c in _coded(term).items())
+            shared.append(_product(np.eye(k) if both else np.ones((k, 1)) for both, k in sizes))
+        return np.asarray(null_space(np.hstack(shared).T).T @ rows) if shared else rows
 
     def given(self, term: Block) -> Floats:
         """What a type 2 test takes to be zero already."""
-        blocks = self.above(term, self.by_design)
-        return np.vstack([np.empty((0, len(self.design.names))), *map(self.own, blocks)])
+        return np.vstack([np.empty((0, len(self.aliased))), *map(self.own, self._containing(term))])
 
     def type_2(self, term: Block) -> Floats:
         """The part of `own` whose estimate is uncorrelated with that of `given`."""
-        own, given, estimate = self.own(term), self.given(term), self.estimate
+        own, given = self.own(term), self.given(term)
         if not (len(own) and len(given)):
             return own
-        # The working columns of the fits that go by their design are orthonormal.
-        metric = np.eye(len(estimate.working)) if self.by_design else estimate.working_cov
-        first, second = own @ estimate.transform, given @ estimate.transform
-        shares = np.linalg.lstsq(*_scaled(second @ metric @ second.T, second @ metric @ first.T))[0]
-        return np.asarray(own - shares.T @ given)
+        whitening = self.estimate.transform  # the working columns of mixed models are orthonormal
+        if self.follows == "car":
+            whitening = whitening @ _root(self.estimate.working_cov)
+        given /= np.linalg.norm(given @ whitening, axis=1, keepdims=True).clip(1e-300)
+        rows = own - np.linalg.lstsq((given @ whitening).T, (own @ whitening).T)[0].T @ given
+        if self.follows == "lmerTest":  # each row is also made uncorrelated with the later ones
+            factor = np.linalg.qr((rows[::-1] @ whitening).T).R
+            rows = np.linalg.solve((factor / factor.diagonal()[:, None]).T, rows[::-1])[::-1]
+        return np.asarray(rows)
 
     def type_3(self, term: Block) -> Floats:
         """That its effects are zero, on average over the levels of the factors that it meets."""
-        rows = self.own(term)
-        for block in self.above(term, same_covariates=True) if len(rows) else ():
-            aliased = self.estimate.basis.aliased
-            if aliased[block.columns].any() or aliased[term.columns].any():
+        above = [b for b in self.above(term) if b.prebuilt or self._has_covariates_of(b, term)]
+        if not (above and len(own := self.own(term))):
+            return self.own(term)
+        for block in above:
+            if self.aliased[block.columns].any() or self.aliased[term.columns].any():
                 raise _undefined(term, block, "has empty cells or aliased columns")
             if block.scope != term.scope:
                 raise _undefined(term, block, "acts on other transitions")
             if block.prebuilt:
                 raise _undefined(term, block, "came as a matrix, without its levels")
-            rows[:, block.columns] = self._averaged(term, block)
-        return rows
+        return own + self._rows(term, above)
 
     def at_zero(self, term: Block, is_type_3: bool) -> list[str]:
         """The covariates that modify the term, and are zero in its test."""
-        if not (is_type_3 or self.by_design):
-            return []
-        nodes = (node for block in self.above(term) for node in block.variables)
-        taken = {*term.variables, *self.design.levels}
-        return [node.label for node in dict.fromkeys(nodes) if node not in taken]
+        within = {block.label for block in self._containing(term)}
+        blocks = [b for b in self.above(term) if is_type_3 or b.label not in within]
+        nodes = dict.fromkeys(node for block in blocks for node in block.variables)
+        return [n.label for n in nodes if n not in term.variables and n not in self.design.levels]
 
-    def _averaged(self, term: Block, block: Block) -> Floats:
-        """The weights that a term's hypothesis gives to the columns of a block that contains it."""
-        parts: list[Floats] = []
-        for node, coding in zip(block.variables, block.codings, strict=True):
-            if node not in self.design.levels:
-                parts.append(np.eye(len(coding.suffixes)))
-                continue
-            levels = np.eye(len(self.design.levels[node]))
-            columns = levels[:, coding.indicated] if coding.matrix is None else coding.matrix
-            if node not in term.variables:
-                columns = columns.mean(axis=0, keepdims=True)
-            elif len(term.codings[term.variables.index(node)].suffixes) < len(levels):
-                is_sum = self.coding == "sum"
-                columns = (
-                    columns[:-1] - columns.mean(axis=0) if is_sum else columns[1:] - columns[0]
-                )
-            parts.append(columns)
-        return reduce(lambda faster, slower: np.asarray(np.kron(slower, faster)), parts)
+    def _containing(self, term: Block) -> list[Block]:
+        """In SAS's sense, a term is not contained in its products with covariates."""
+
+        def counts(block: Block) -> bool:
+            added = (
+                c
+                for n, c in _coded(block).items()
+                if n not in {*term.variables, *self.design.levels}
+            )
+            return all(self.follows == "lmerTest" and coding.suffixes != [""] for coding in added)
+
+        return [b for b in self.above(term) if self.follows == "car" or b.prebuilt or counts(b)]
+
+    def _beside(self, term: Block) -> list[Block]:
+        """Those that share a margin which the formula lacks, and which this term has taken in."""
+        margin = {node for node in term.variables if not self._is_whole(term, node)}
+        return [
+            block
+            for block in self.blocks
+            if margin <= set(block.variables)
+            and not set(term.variables) <= set(block.variables)
+            and self._has_covariates_of(block, term)
+            and block.scope == term.scope
+            and not self.aliased[block.columns].any()
+        ]
+
+    def _is_whole(self, term: Block, node: Node) -> bool:
+        """Whether it is a factor with a column for every level."""
+        return len(_coded(term)[node].suffixes) == len(self.design.levels.get(node, ()))
+
+    def _has_covariates_of(self, block: Block, term: Block) -> bool:
+        return set(block.variables) ^ set(term.variables) <= self.design.levels.keys()
+
+    def _rows(self, term: Block, blocks: Iterable[Block]) -> Floats:
+        """What some blocks add to a term's effects, averaged over their other factors."""
+        rows = np.zeros((len(self.aliased[term.columns]), len(self.aliased)))
+        for block in blocks:
+            weights = {node: self._weights(term, block, node) for node in block.variables}
+            product = _product(weights.values())
+            # Its rows are put in the term's order, and repeated for the factors that it lacks.
+            sizes = [len(coding.suffixes) for coding in term.codings]
+            places = np.unravel_index(np.arange(len(rows)), sizes, order="F")
+            own = dict(zip(term.variables, places, strict=True))
+            picks = [own.get(node, 0 * places[0]) for node in weights]
+            shape = [len(part) for part in weights.values()]
+            rows[:, block.columns] = product[np.ravel_multi_index(picks, shape, order="F")]
+        return rows
+
+    def _weights(self, term: Block, block: Block, node: Node) -> Floats:
+        coding = _coded(block)[node]
+        if node not in self.design.levels:
+            return np.eye(len(coding.suffixes))
+        columns = coding.matrix
+        if columns is None:
+            columns = np.eye(len(self.design.levels[node]))[:, coding.indicated]
+        if node not in term.variables:
+            return np.asarray(columns.mean(axis=0, keepdims=True))
+        if self._is_whole(term, node):
+            return columns
+        is_sum = self.follows == "mmrm"
+        return np.asarray(
+            columns[:-1] - columns.mean(axis=0) if is_sum else columns[1:] - columns[0]
+        )
+
+
+def _coded(block: Block) -> dict[Node, Coding]:
+    return dict(zip(block.variables, block.codings, strict=True))
 
 
 def _parts(block: Block) -> frozenset[Hashable]:
     return block.prebuilt or frozenset(block.variables)
 
 
-def _scaled(matrix: Floats, right: Floats) -> tuple[Floats, Floats]:
-    sizes = matrix.diagonal()[:, None].clip(1e-300)
-    return matrix / sizes, right / sizes
+def _product(matrices: Iterable[Floats]) -> Floats:
+    """Kronecker's, with the first changing fastest, as in a term's columns."""
+    return reduce(lambda faster, slower: np.asarray(np.kron(slower, faster)), matrices)
+
+
+def _root(cov: Floats) -> Floats:
+    """It may be singular, and its coordinates may have any units."""
+    sds = np.sqrt(np.abs(cov.diagonal())).clip(1e-150)
+    values, axes = np.linalg.eigh(cov / sds / sds[:, None])
+    return np.asarray(sds[:, None] * axes * np.sqrt(values.clip(0)))
 
 
 def _undefined(term: Block, block: Block, cause: str) -> DataError:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, FormulaError, checked_options, choose
+from medmodels.errors import DataError, FormulaError, as_names, checked_options, choose
 from medmodels.formula import Grid, label_of, read_formula
-from medmodels.inference.estimates import MarginalMeans, as_names
+from medmodels.inference.estimates import MarginalMeans
 from medmodels.inference.terms import check_regression
 from medmodels.numerics.arrays import Floats, as_numbers
 from medmodels.numerics.estimate import significant
@@ -81,7 +81,7 @@ def emmeans(
         raise DataError("at must be a dict of columns and values, as in {'age': [50, 70]}.")
     is_proportional = choose("weights", weights, ("equal", "proportional")) == "proportional"
     on_response = choose("type", type, ("link", "response")) == "response"
-    grid, (specs, given) = Grid(fit._sources, at or {}), _read_specs(specs)
+    specs, given = _read_specs(specs, grid := Grid(fit._sources, at or {}))
     specs, by = as_names(specs), as_names(given) + as_names(by)
     is_own = len(fit._outcomes(fit._sources[0].x[:0])) > 1
     by = list(
@@ -104,7 +104,7 @@ def emmeans(
         levels, by = {"transition": (list(outcomes), outcome), **levels}, ["transition", *by]
 
     others = {name: axis for name, axis in grid.axes.items() if name not in kept}
-    facts = {"Model": fit._call.text(fit.formula)}
+    facts = {"Model": fit._text}
     if averaged := [name for name, axis in others.items() if len(axis) > 1]:
         facts["Averaged over"] = f"{', '.join(averaged)}, with {weights} weights"
     if fixed := [f"{k} = {_brief(axis.labels[0])}" for k, axis in others.items() if len(axis) == 1]:
@@ -112,8 +112,14 @@ def emmeans(
     if offsets.any() or offset is not None:
         facts["Offset"] = " to ".join(dict.fromkeys(map(_brief, (offsets.min(), offsets.max()))))
     x, offsets = np.vstack(list(outcomes.values())), np.tile(offsets, len(outcomes))
-    gaps = _gaps(fit, x)
-    return MarginalMeans(fit, x, offsets, gaps, levels, tuple(by), fit._link, on_response, facts)
+    gaps, strata = _gaps(fit, x), None
+    if fit._link.is_relative:
+        names = {name for node in fit._frame.terms.special("strata") for name in node.names}
+        own = [outcome, *(codes[name] for name in kept if name in names)]
+        strata = np.unique(own, axis=1, return_inverse=True)[1].ravel()
+    return MarginalMeans(
+        fit, x, offsets, gaps, levels, tuple(by), fit._link, on_response, facts, strata
+    )
 
 
 def _gaps(fit: Results, x: Floats) -> Floats:
@@ -129,11 +135,11 @@ def _brief(value: Any) -> str:
     return f"{value:.5g}" if isinstance(value, float) else label_of(value)
 
 
-def _read_specs(specs: Any) -> tuple[Any, Any]:
+def _read_specs(specs: Any, grid: Grid) -> tuple[Any, Any]:
     """The names before and after the bar, if it is a formula."""
-    if not isinstance(specs, str) or "~" not in specs:
+    if not isinstance(specs, str) or specs in grid.axes or not set(specs) & set("~|*+:"):
         return specs, None
-    formula = read_formula(specs)
+    formula = read_formula(specs if "~" in specs else f"~ {specs}")
     if formula.response:
         raise FormulaError(
             f"Leave out the left side, and call .contrast({formula.response.text!r}) on the means."

@@ -72,6 +72,9 @@ def pool(fits: Iterable[Results], *, df_complete: float | None = None) -> Pooled
         warnings[""] = ModelWarning(
             "All the fits are the same. Were the data imputed anew for each?"
         )
+    if len(sizes := sorted({len(fit._frame.rows.all_labels) for fit in fits})) > 1:
+        message = f"The data sets have {listing(sizes)} rows. Are they imputations of one sample?"
+        warnings[message] = ModelWarning(message)
     return PooledResults(
         _call=fits[0]._call,
         _frame=fits[0]._frame,
@@ -91,7 +94,7 @@ def _check_alike(first: Results, fit: Results) -> None:
     ours, theirs = first._frame, fit._frame
     if isinstance(fit, PooledResults):
         raise DataError("These fits are pooled already. Pool all the original ones at once.")
-    calls = dict.fromkeys(f"{f._call.text(f.formula)}, {f._link.name} link" for f in (first, fit))
+    calls = dict.fromkeys(f"{f._text}, {f._link.name} link" for f in (first, fit))
     if len(calls) > 1:
         raise DataError(f"The fits must be of one model, not {' and '.join(calls)}.")
     if fit._estimate.divergence:
@@ -104,9 +107,11 @@ def _check_alike(first: Results, fit: Results) -> None:
             "every imputed data set the same levels."
         )
     nodes = *ours.design.variables, ours.formula.response
-    if changed := ours.memory.differences(theirs.memory, nodes):
+    changed = [node.text for node in ours.memory.differences(theirs.memory, nodes)]
+    pairs = zip(ours.design.blocks, theirs.design.blocks, strict=True)
+    if changed := changed + [a.label for a, b in pairs if a.prebuilt != b.prebuilt]:
         raise DataError(
-            f"{changed[0].text} learns from the data, and differently in each imputed set, so its "
+            f"{changed[0]} learns from the data, and differently in each imputed set, so its "
             "coefficients differ in meaning. Fix its knots, centre or scale in the formula."
         )
 
@@ -152,11 +157,11 @@ class PooledResults(Results):
         }
         return pd.DataFrame(columns, self._frame.design.names)
 
-    def predict(self) -> NoReturn:
+    def predict(self, newdata: Any = None, type: Any = None) -> NoReturn:
         """Not available: pooled coefficients belong to no one data set. Use `emmeans`."""
         raise DataError("A pooled fit has no rows of its own. For pooled means, use emmeans.")
 
-    def residuals(self) -> NoReturn:
+    def residuals(self, type: Any = None) -> NoReturn:
         """Not available: each of the fits has its own."""
         raise DataError("A pooled fit has no rows of its own. Take the residuals of each fit.")
 
@@ -199,6 +204,10 @@ class PooledResults(Results):
         complete = [fit._joint_reference(contrasts).df for fit in self._fits]
         reference = Reference(min(float(self._df(riv / (1 + riv), complete, large)), 1e10))
         return reference.joint_test(working @ estimate.working - values, (1 + riv) * within)
+
+    @property
+    def _text(self) -> str:
+        return f"pool({self.n_imputations} of {super()._text})"
 
     @property
     def _ratio(self) -> str | None:

@@ -12,9 +12,9 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, choose, flag
 from medmodels.results import Criteria, Results, Summary
 from medmodels.results.comparison import check_same_rows
+from medmodels.results.links import LOG
 from medmodels.results.summary import format_p
 from medmodels.results.table import decimals_for, format_number
-from medmodels.results.wald import exponentiated
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -109,8 +109,13 @@ def compare(
     found = _criteria(fits) if flag("criteria", criteria) else Criteria({}, [])
     as_ratios = flag("exponentiate", exponentiate)
     columns = [_cells(fit, show, as_ratios, alpha) for fit in fits]
-    terms = dict.fromkeys(term for column in columns for term in column)
-    table = [["", *headings], *([term, *(own.get(term, "") for own in columns)] for term in terms)]
+    rows: dict[tuple[str, ...], list[str]] = {}
+    for i, column in enumerate(columns, start=1):
+        for name, cell in column.items():  # a:b is the same coefficient as b:a
+            rows.setdefault(tuple(sorted(name.split(":"))), [name, *[""] * len(fits)])[i] = cell
+    table = [["", *headings], *rows.values()]
+    if as_ratios and len(kinds := [fit._ratio or "Ratio" for fit in fits]) > kinds.count(kinds[0]):
+        table.insert(1, ["", *kinds])
     table.append(["Observations", *(str(fit.nobs) for fit in fits)])
     for name, values in found.values.items():
         table.append([name, *("" if np.isnan(value) else f"{value:.2f}" for value in values)])
@@ -122,7 +127,7 @@ def compare(
     notes += found.notes + [
         f"Warning in {k}: {w}" for k, fit in named.items() for w in fit.warnings
     ]
-    setup = {name: fit._call.text(fit.formula) for name, fit in named.items()}
+    setup = {name: fit._text for name, fit in named.items()}
     return Comparison(
         "Comparison of fits", setup, table, {}, notes, _fits=named, _criteria=found.values
     )
@@ -147,11 +152,13 @@ def _criteria(fits: Sequence[Results]) -> Criteria:
 
 
 def _cells(fit: Results, show: str, as_ratios: bool, alpha: float) -> dict[str, str]:
-    if as_ratios and not fit._link.ratio:
+    ratio = LOG.ratio if fit._ratio else fit._link.ratio
+    if as_ratios and not ratio:
         raise DataError(f"The coefficients of {fit.formula} are not logs of ratios.")
     wald, design, cells = fit._wald(alpha), fit._frame.design, {}
     decimals = decimals_for(wald["std_error"].tolist())
-    wald |= exponentiated(wald) if as_ratios else {}
+    if as_ratios and ratio:
+        wald |= {key: ratio(wald[key])[0] for key in ("estimate", "conf_low", "conf_high")}
     for j, name in enumerate(design.names):
         if (as_ratios and j < design.intercept) or (fit._shown is not None and not fit._shown[j]):
             continue

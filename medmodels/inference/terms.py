@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError, checked_options, choose, listing
-from medmodels.formula import Block
+from medmodels.errors import DataError, as_names, checked_options, choose, listing, spelled
+from medmodels.formula import Block, expand, read_formula
 from medmodels.inference.hypotheses import Hypotheses
 from medmodels.inference.nested import between_fits
 from medmodels.numerics.arrays import Floats
@@ -18,6 +18,7 @@ from medmodels.results import FitTable, Results, Test
 from medmodels.results.comparison import offered
 
 _NONE = Test(np.nan, 0)
+_SPELLINGS = {"lr": "lr", "lrt": "lr", "wald": "wald"}
 
 
 @checked_options
@@ -86,7 +87,7 @@ def drop1(fit: Results, scope: Any = None, *, test: str | None = None) -> pd.Dat
     fit : Results
         A regression of any family.
     scope : str or list of str, optional
-        The terms to try, by default all those.
+        The terms to try, or a formula of them; by default all those.
     test : {"lr", "wald"}, optional
         By default the likelihood ratio, or the F test where a scale is estimated. Fits with robust
         errors or small-sample degrees of freedom get Wald tests.
@@ -111,7 +112,9 @@ def drop1(fit: Results, scope: Any = None, *, test: str | None = None) -> pd.Dat
     hypotheses, design = tests.hypotheses, fit._frame.design
     free = chosen = [block for block in design.blocks if not hypotheses.above(block)]
     if scope is not None:
-        texts = [scope] if isinstance(scope, str) else list(scope)
+        texts = as_names(scope)
+        if isinstance(scope, str) and "~" in scope:
+            texts = str(expand(read_formula(scope))).split(" + ")
         columns = {text: design.term_columns(str(text)) for text in texts}
         starts = {block.columns.start for block in free}
         if lacking := [text for text, own in columns.items() if not starts.intersection(own)]:
@@ -120,7 +123,7 @@ def drop1(fit: Results, scope: Any = None, *, test: str | None = None) -> pd.Dat
                 f"{listing(lacking)} cannot be dropped. The terms that can are {labels}."
             )
         chosen = [b for b in free if any(b.columns.start in own for own in columns.values())]
-    found = {block.label: tests.run(block, hypotheses.own(block)) for block in chosen}
+    found = {block.label: tests.run(block, hypotheses.removal(block)) for block in chosen}
     part = offered(fit, unrestricted=True) if tests.by_likelihood else None
     if not part or np.isnan(part.llf):
         return tests.table(found, "", [])
@@ -161,7 +164,7 @@ class _Tests:
         self.fit, self.hypotheses = fit, Hypotheses(fit)
         self.notes: list[str] = []
         if test is not None:
-            test = choose("test", str(test).lower(), ("lr", "wald"))
+            test = spelled("test", test, _SPELLINGS)
         wanted = test == "lr" or (test is None and prefers_likelihood())
         self.by_likelihood = wanted and fit._held(self._any_contrast) is not None
         if test == "lr" and not self.by_likelihood:
@@ -216,7 +219,7 @@ class _Tests:
             np.array([getattr(test, name) for test in tests.values()], dtype=np.float64)
             for name in ("statistic", "df", "df_denom", "pvalue")
         )
-        is_f = np.isfinite(df_denom).any()
+        is_f = bool(self.scale) or np.isfinite(df_denom).any()
         columns = {
             **(extra or {}),
             **({"sum_sq": statistic * df * self.scale} if self.scale else {}),
@@ -228,8 +231,7 @@ class _Tests:
         table = FitTable(columns, pd.Index(list(tests), dtype=object))
         name = "Likelihood ratio" if self.by_likelihood else "Wald"
         table.columns.name = title + ("F" if is_f else name)
-        if not self.fit.converged:
-            self.notes += [f"Warning: {warning}" for warning in self.fit.warnings]
+        self.notes += [f"Warning: {warning}" for warning in self.fit.warnings]
         table.attrs["notes"] = notes + self.notes
         return table
 

@@ -46,7 +46,7 @@ def corrected_scores(
         if counts is not None:
             informations /= counts[some, None, None]
         if method == "fay-graubard":  # a diagonal depends on the coordinates, so take the user's
-            inverse = np.linalg.pinv(transform)
+            inverse = _left_inverse(transform)
             leverages = np.vecdot(inverse.T @ informations, transform @ bread)
             scores[some] = (own @ inverse / np.sqrt(1 - np.minimum(leverages, _BOUND))) @ transform
         else:
@@ -59,6 +59,14 @@ def corrected_scores(
             "coefficient (leverage 1). Merge levels that have one cluster, or use 'fay-graubard'."
         )
     return scores
+
+
+def _left_inverse(transform: Floats) -> Floats:
+    """It has more rows than columns if some coefficients are aliased or diverge."""
+    sizes = np.linalg.norm(transform, axis=1)
+    sizes[sizes == 0] = 1
+    q, r = np.linalg.qr(transform / sizes[:, None])
+    return np.asarray(np.linalg.solve(r, q.T) / sizes)
 
 
 def _inflate(leverages: Floats, scores: Floats, power: float) -> Floats:

@@ -21,7 +21,7 @@ from scipy.linalg.cython_blas cimport dgemm, dtrsm
 from scipy.linalg.cython_lapack cimport dpotrf, dpotri, dpstrf
 
 from medmodels.numerics._linalg cimport (
-    add_outer, add_product, add_scaled, add_square, data_of, row_of, set_product, set_scaled
+    add_product, add_scaled, add_square, data_of, row_of, set_product, set_scaled
 )
 
 cdef enum:
@@ -94,7 +94,7 @@ cdef class PatternSums:
         self.u = np.empty((self.starts[self.n_patterns], self.q))
         self.scratch = np.empty((longest, self.q))
         self.inverses, self.spreads = np.empty((2, self.squares[self.n_patterns]))
-        self.work = np.empty((5, patterns.sizes.max() ** 2))
+        self.work = np.empty((4, patterns.sizes.max() ** 2))
 
     def invert(self, const double[::1] entries):
         """Return the sum of log |V|, NaN unless all are positive definite; and `cross`."""
@@ -149,14 +149,13 @@ cdef class PatternSums:
         """Return the sums of D V_j A in the entries, and half of `products` before symmetry.
 
         D is C - n A / 2 if `observed`. Otherwise it is n A / 2, and the products are left at zero.
-        V_j is taken as H + H', with H lower-triangular, whose empty rows are passed over.
+        V_j is taken as H + H', with H lower-triangular, of which few rows may be other than zero.
         """
-        cdef Py_ssize_t g, j, a, b, m
+        cdef Py_ssize_t g, j, a, b
+        cdef int m, first, end
         cdef double* d
         cdef double* h = row_of(self.work, 1)
-        cdef double* total = row_of(self.work, 2)
         cdef const Py_ssize_t* cells
-        cdef bint is_used, is_touched
         sums = np.zeros((jacobian.shape[0], self.n_entries))
         halves = np.zeros((jacobian.shape[0], self.q * self.q))
         cdef double[:, ::1] out = sums, products = halves
@@ -164,23 +163,19 @@ cdef class PatternSums:
             for g in range(self.n_patterns):
                 m, cells = self.sizes[g], &self.cells[self.cell_starts[g]]
                 d = self.blend(g, observed, 0.5 - observed)
+                memset(h, 0, m * m * sizeof(double))
                 for j in range(jacobian.shape[0]):
-                    is_touched = False
+                    first, end = m, 0
                     for a in range(m):
-                        is_used = False
                         for b in range(a + 1):
-                            h[b] = jacobian[j, cells[a * (a + 1) // 2 + b]]
-                            is_used |= h[b] != 0
-                        if not is_used:
-                            continue
-                        if not is_touched:
-                            memset(total, 0, m * m * sizeof(double))
-                        is_touched, h[a] = True, h[a] / 2
-                        self.add_row(g, a, h, d, total)
-                        if observed:
-                            self.add_products(g, a, h, row_of(products, j))
-                    if is_touched:
-                        add_to_entries(row_of(out, j), 1, total, cells, m)
+                            h[a * m + b] = jacobian[j, cells[a * (a + 1) // 2 + b]]
+                            if h[a * m + b]:
+                                first, end = min(first, a), a + 1
+                        h[a * m + a] /= 2
+                    if end:
+                        add_to_entries(row_of(out, j), 1, self.between(g, d, first, end), cells, m)
+                    if end and observed:
+                        self.add_products(g, first, end, row_of(products, j))
         return sums, halves
 
     def second_order(self, const double[:, ::1] jacobian, const double[::1] bend):
@@ -223,34 +218,27 @@ cdef class PatternSums:
         add_scaled(out, of_inverse * self.counts[g], &self.inverses[start], size)
         return out
 
-    cdef void add_row(
-        self, Py_ssize_t g, Py_ssize_t a, const double* h, const double* d, double* total
-    ) noexcept nogil:
-        """total += D (e_a h' + h e_a') A."""
-        cdef Py_ssize_t b, m = self.sizes[g]
-        cdef const double* inverse = &self.inverses[self.squares[g]]
-        cdef double* left = row_of(self.work, 3)
-        cdef double* right = row_of(self.work, 4)
-        memset(left, 0, m * sizeof(double))
-        memset(right, 0, m * sizeof(double))
-        for b in range(a + 1):
-            if h[b]:
-                add_scaled(left, h[b], d + b * m, m)
-                add_scaled(right, h[b], inverse + b * m, m)
-        add_outer(total, 1, d + a * m, right, m, m)
-        add_outer(total, 1, left, inverse + a * m, m, m)
+    cdef double* between(self, Py_ssize_t g, double* d, int first, int end) noexcept nogil:
+        """D (H + H') A, from some rows of H."""
+        cdef int m = self.sizes[g], n = end - first
+        cdef double* inverse = &self.inverses[self.squares[g]]
+        cdef double* h = row_of(self.work, 1) + first * m
+        cdef double* total = row_of(self.work, 2)
+        cdef double* half = row_of(self.work, 3)
+        memset(total, 0, m * m * sizeof(double))
+        set_product(half, h, inverse, n, m, m)
+        add_product(total, d + first * m, half, n, m, m)
+        set_product(half, h, d, n, m, m)
+        add_product(total, half, inverse + first * m, n, m, m)
+        return total
 
-    cdef void add_products(
-        self, Py_ssize_t g, Py_ssize_t a, const double* h, double* out
-    ) noexcept nogil:
-        cdef Py_ssize_t b, width = self.width(g)
+    cdef void add_products(self, Py_ssize_t g, int first, int end, double* out) noexcept nogil:
+        """out += U' H U."""
+        cdef int m = self.sizes[g], n = end - first, width = self.width(g)
         cdef double* u = self.own(self.u, g)
         cdef double* mixed = row_of(self.scratch, 0)
-        memset(mixed, 0, width * sizeof(double))
-        for b in range(a + 1):
-            if h[b]:
-                add_scaled(mixed, h[b], u + b * width, width)
-        add_product(out, u + a * width, mixed, width // self.q, self.q, self.q)
+        set_product(mixed, row_of(self.work, 1) + first * m, u, n, m, width)
+        add_product(out, u + first * width, mixed, n * width // self.q, self.q, self.q)
 
 
 cdef stand_ins(double* subjects, int n, int width):

@@ -19,6 +19,7 @@ from medmodels.errors import DataError
 from medmodels.mixed.patterns import Pairs
 from medmodels.mixed.schedule import Schedule
 from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.basis import working_matrix
 
 MAX_PARAMETERS = 1_500
 _MAX_POWERS = 50_000_000
@@ -131,8 +132,11 @@ class Covariance:
     @cached_property
     def names(self) -> list[tuple[int, str]]:
         """Each parameter's group and name."""
-        names = [(group, name) for group in range(self.n_groups) for name, _ in self._factors]
-        return [name for name, is_used in zip(names, self._used, strict=True) if is_used]
+        names = [name for _ in range(self.n_groups) for name, _ in self._factors]
+        for last, combination in zip(np.flatnonzero(~self._used), self._unknown.T, strict=True):
+            if (first := np.flatnonzero(combination)[0]) < last:
+                names[first] += f" * {names[last]}"
+        return [(j // len(self._factors), names[j]) for j in np.flatnonzero(self._used).tolist()]
 
     @cached_property
     def kinds(self) -> Indices:
@@ -183,18 +187,23 @@ class Covariance:
     def turns(self, moments: Floats) -> list[Floats]:
         """Multipliers that take the parameters from one maximum towards where others may lie.
 
-        With one variance for visits that differ in theirs, a correlation can peak on each side
-        of zero.
+        A correlation can peak on each side of zero where one variance serves visits that differ in
+        theirs, or where many lags are even.
         """
         variances, is_sd = moments[self.pairs.later == self.pairs.earlier], self.kinds == Kind.SD
+        each = list(1 - 2 * np.eye(len(is_sd))[~is_sd])
+        if self.form.correlations == "decay":
+            return each if (np.diff(self.schedule.places[:, 0]) > 1).any() else []
         has_several = self.form.correlations in ("by lag", "by step") and not self.form.by_visit
         if not has_several or variances.max() < _UNEQUAL * variances.min():
             return []
-        each = 1 - 2 * np.eye(len(is_sd))[~is_sd]
-        odd_lags = np.where(
-            is_sd, 1, (-1.0) ** (np.arange(len(is_sd)) % (len(is_sd) // self.n_groups))
-        )
-        return [odd_lags, np.where(is_sd, 1, -0.1), *each]
+        places = np.flatnonzero(self._used) % len(self._factors)
+        return [np.where(is_sd, 1, (-1.0) ** places), np.where(is_sd, 1, -0.1), *each]
+
+    def at_bound(self, theta: Floats) -> Mask:
+        """The correlations that have come to the least value that their structure allows."""
+        is_flat = self.at(theta).jacobian.max(axis=1) < 1e-9
+        return np.asarray(np.isin(self.kinds, (Kind.EQUAL, Kind.POSITIVE)) & is_flat)
 
     def matrices(self, theta: Floats) -> Floats:
         """Each group's. An entry is NaN if no subject informs one of its factors."""
@@ -206,7 +215,7 @@ class Covariance:
             Pairs(groups, np.maximum(first, second), np.minimum(first, second))
         )
         entries = self.at(theta, powers[self._used]).entries
-        is_known = ~powers[~self._used].any(axis=0)
+        is_known = (np.abs(self._unknown.T @ powers) < 1e-6).all(axis=0)
         if self.form.correlations == "by lag":
             is_known &= np.isin(self.schedule.distances(first, second), [0, *self._lags])
         return np.where(is_known, entries, np.nan).reshape(-1, m, m)
@@ -279,5 +288,18 @@ class Covariance:
         return self._powers_of(self.pairs)
 
     @cached_property
+    def _unknown(self) -> Floats:
+        """A column for each factor that is left out: a product of powers that no pair involves.
+
+        Where a group lacks a visit, its steps to that visit and from it occur only together.
+        """
+        powers = self._all_powers
+        if self.form.correlations == "by step":
+            return working_matrix(powers.T, np.arange(powers.shape[1]))[1].null_space
+        return np.asarray(np.eye(len(powers))[:, ~powers.any(axis=1)])
+
+    @cached_property
     def _used(self) -> Mask:
-        return np.asarray(self._all_powers.any(axis=1))
+        used = np.ones(len(self._unknown), dtype=bool)
+        used[len(used) - 1 - (self._unknown[::-1] != 0).argmax(axis=0)] = False
+        return used

@@ -34,7 +34,7 @@ class LMMResults(SmallSampleResults, MixedResults):
         Each coefficient's degrees of freedom.
     """
 
-    _customs = Customs(by_design=True)
+    _customs = Customs(follows="lmerTest")
 
     _problem: LinearProblem
     _fit: LinearFit

@@ -24,6 +24,7 @@ from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, alias_warnings
 
 _GRAMMAR = Grammar("mmrm", COVARIANCES | {"offset"}, repeated=True)
+_FEW = 2  # subjects for each visit
 _FULL = "kenward-roger-full"
 
 
@@ -138,23 +139,42 @@ def _fit(call: Call, frame: Frame, reml: bool, ddf: str) -> MMRMResults:
 
 
 def _why_not(problem: RepeatedProblem, fit: RepeatedFit) -> str:
-    covariance, (_, later, earlier) = problem.covariance, problem.patterns.pairs
+    covariance, (groups, later, earlier) = problem.covariance, problem.patterns.pairs
     schedule, is_variance = covariance.schedule, later == earlier
-    start = f"The {covariance.form.title} covariance has no estimate"
+    start, frequencies = (
+        f"The {covariance.form.title} covariance has no estimate",
+        problem.patterns.frequencies,
+    )
+
+    def name(pair: np.intp) -> str:
+        labels = dict.fromkeys(schedule.label(own[pair]) for own in (earlier, later))
+        return f"{schedule.visits.name} {' with '.join(labels)}"
+
+    variances = np.ones((covariance.n_groups, len(schedule)))
     with np.errstate(all="ignore"):
-        variances = covariance.at(fit.solution.coef).entries[is_variance]
-    if variances.min() < 1e-8 * variances.max():
-        visit = schedule.label(later[is_variance][variances.argmin()])
+        entries = covariance.at(fit.solution.coef).entries
+        variances[groups[is_variance], later[is_variance]] = entries[is_variance]
+        squares = entries**2 / variances[groups, later] / variances[groups, earlier] * ~is_variance
+    if entries[is_variance].min() < 1e-8 * entries[is_variance].max():
         return (
-            f"{start}: the terms fit the response exactly at {schedule.visits.name} {visit}. Leave "
-            "out a baseline visit at which the change is zero, or a visit with too few subjects."
+            f"{start}: the terms fit the response exactly at "
+            f"{name(np.where(is_variance, entries, np.inf).argmin())}. Leave out a baseline visit "
+            "at which the change is zero, or a visit with too few subjects."
         )
-    fewest = problem.patterns.frequencies.argmin()
-    labels = dict.fromkeys(schedule.label(own[fewest]) for own in (earlier, later))
+    if frequencies.min() < _FEW * len(schedule):
+        return (
+            f"{start}: the likelihood is flat, or keeps rising as it nears a singular one. The "
+            f"fewest subjects, {frequencies.min():.0f}, are at {name(frequencies.argmin())}. Use a "
+            "structure with fewer parameters, or leave out thin visits."
+        )
+    if squares.max() > 0.999:
+        return (
+            f"{start}: the residuals are perfectly correlated at {name(squares.argmax())}. Were "
+            "values carried forward?"
+        )
     return (
-        f"{start}: the likelihood keeps rising as it nears a singular one, or is flat. The fewest "
-        f"subjects, {problem.patterns.frequencies[fewest]:.0f}, are at {schedule.visits.name} "
-        f"{' with '.join(labels)}. Use a structure with fewer parameters, or leave out late visits."
+        f"{start}: either the terms give each subject its own effect, or the response at one visit "
+        "follows from the others."
     )
 
 

@@ -30,8 +30,8 @@ class MMRMResults(SmallSampleResults):
         Between the visits, at a weight of 1. With groups, ``.loc[group]`` gives one's matrix. An
         entry that no subject informs is NaN.
     covariance_parameters : DataFrame
-        The ``estimate`` and ``std_error`` of each. The correlation of AR(1) is for the shortest
-        step between visits, and that of ``sp_exp`` for a distance of 1.
+        The ``estimate`` and ``std_error`` of each. The correlation of AR(1) is for the step
+        that the summary gives, and that of ``sp_exp`` for a distance of 1.
     scale : float
         The mean of the visits' variances.
     df : Series
@@ -43,7 +43,7 @@ class MMRMResults(SmallSampleResults):
         sample size is `n_subjects`.
     """
 
-    _customs = Customs(coding="sum", by_design=True)
+    _customs = Customs(follows="mmrm")
 
     _problem: RepeatedProblem
     _fit: RepeatedFit
@@ -71,6 +71,7 @@ class MMRMResults(SmallSampleResults):
         units = {Kind.SD: self._unit**0.5, Kind.ENTRY: self._unit}
         values = point.factors * [units.get(kind, 1) for kind in covariance.kinds]
         errors = np.abs(values * point.first) * np.linalg.norm(spread, axis=1)
+        errors[covariance.at_bound(self._fit.solution.coef)] = np.nan
         numbers, names = zip(*covariance.names, strict=True)
         index: pd.Index[Any] = pd.Index(names, name="parameter")
         if groups := self._frame.groups:
@@ -173,23 +174,31 @@ class MMRMResults(SmallSampleResults):
         return self.n_subjects
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
-        covariance, frame, part = (
-            self._problem.covariance,
-            self._frame,
-            super()._comparable(unrestricted),
-        )
-        assert frame.subject
-        freedoms = covariance.form.freedoms | (
-            {f"by {frame.groups.name}"} if frame.groups else set()
-        )
-        lags = covariance.schedule.places.tobytes() * covariance.form.has_lags
+        assert self._frame.subject
+        part, n_params = super()._comparable(unrestricted), len(self._fit.solution.coef)
         return part._replace(
-            kind=f"repeated measures of {frame.subject.name}",
-            n_params=len(covariance.kinds)
-            + (0 if part.is_restricted else self._estimate.basis.rank),
+            kind=f"repeated measures of {self._frame.subject.name}",
+            n_params=n_params + (0 if part.is_restricted else self._estimate.basis.rank),
             size=self.n_subjects,
-            spread=Spread(f"a covariance that is {self._structure}", freedoms, lags),
+            spread=self._spread,
         )
+
+    @property
+    def _spread(self) -> Spread:
+        covariance, groups = self._problem.covariance, self._frame.groups
+        form, places, codes = (
+            covariance.form,
+            covariance.schedule.places,
+            covariance.schedule.visits.codes,
+        )
+        if form.correlations == "distance" and places.shape[1] == 1:
+            form = form._replace(correlations="decay")
+        freedoms, premises = form.freedoms | ({f"by {groups.name}"} if groups else set()), set()
+        if form.has_lags or form.correlations == "by step":
+            premises.add(codes.tobytes())
+        if form.has_lags:
+            premises.add(((places - places[0]) / (np.ptp(places) or 1)).round(9).tobytes())
+        return Spread(f"a covariance that is {self._structure}", freedoms, frozenset(premises))
 
     @property
     def _structure(self) -> str:
@@ -233,6 +242,12 @@ class MMRMResults(SmallSampleResults):
             facts[f"SD{suffix}"] = _brief(sds, ".4g")
             facts[f"Correlation{suffix}"] = _brief(rest, ".3f")
         return facts | self._likelihood_facts()
+
+    def _notes(self) -> list[str]:
+        note = (
+            "A correlation is at the least value that this structure allows. That is a valid fit."
+        )
+        return [note] * bool(self._problem.covariance.at_bound(self._fit.solution.coef).any())
 
     def _glance(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("n_subjects", "llf", "aic", "bic")}

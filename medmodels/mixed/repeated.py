@@ -30,6 +30,8 @@ _MAX_ITERATIONS = 200
 _NEAR = 3.0  # the squared step within which Newton's method takes over from scoring
 _MAX_SCORING = 6
 _LONGEST = 3.0
+_MAX_TURNS = 6
+_FLAT = 1e-7
 
 
 class RepeatedLikelihood(Objective):
@@ -43,12 +45,24 @@ class RepeatedLikelihood(Objective):
         self.n = float(problem.patterns.counts @ problem.patterns.sizes) - reml * self.p
         self.evaluations, self.is_observed = 0, False
 
-    def moments(self, frequencies: Floats) -> Floats:
+    def _moments(self, frequencies: Floats) -> Floats:
         """The mean product of the least-squares residuals, for each entry."""
         _, later, earlier = self.covariance.pairs
         identity, last = 1.0 * (later == earlier), np.eye(1, self.p + 1, self.p)
         self.sums.invert(identity)
         return np.asarray(self.sums.slopes(last.T @ last) * (1 + identity) / frequencies + identity)
+
+    def search(self, frequencies: Floats) -> Solution:
+        """Find the highest maximum, and end evaluated there."""
+        moments = self._moments(frequencies)
+        best, value = self.climb(self.covariance.start(moments, frequencies))
+        turns = self.covariance.turns(moments)
+        turns.sort(key=lambda turn: -np.nan_to_num(self._profile(best.coef * turn), nan=-np.inf))
+        for turn in turns[:_MAX_TURNS]:
+            rival, height = self.climb(best.coef * turn)
+            if height > value + 1e-8:
+                best, value = rival, height
+        return best._replace(coef=self.climb(best.coef)[0].coef) if turns else best
 
     def climb(self, start: Floats) -> tuple[Solution, float]:
         """The end, and its value if it is a maximum."""
@@ -57,22 +71,33 @@ class RepeatedLikelihood(Objective):
         if np.isnan(self.value):
             return Solution(start, Status.BLOCKED, 0), -np.inf
         solution = maximize(self, start, _TOLERANCE, _MAX_ITERATIONS)
-        return solution, self.value if solution.converged and self.is_observed else -np.inf
+        if solution.converged and self.is_observed:
+            # REML can be flat where the full likelihood is not, and then only rounding curves it.
+            margin = self.information - _FLAT * self._expected(self.point.jacobian)
+            if not lapack.dpotrf(margin)[1]:
+                return solution, self.value
+        self.is_observed = False
+        return solution, -np.inf
 
-    def evaluate(self, coef: Floats) -> int:
-        p, point = self.p, self.covariance.at(coef)
-        log_determinant, cross = self.sums.invert(point.entries)
+    def _profile(self, theta: Floats) -> float:
+        """The value, at the best coefficients. `root` is the inverse of the factor of `cross`."""
+        self.point, p = self.covariance.at(theta), self.p
+        log_determinant, cross = self.sums.invert(self.point.entries)
         factor, failed = lapack.dpotrf(cross)
         if failed or not np.isfinite(log_determinant):
-            self.value = np.nan
+            return np.nan
+        self.root = lapack.dtrtri(factor)[0]
+        log_determinant += 2 * self.reml * np.log(factor.diagonal()[:p]).sum()
+        return -float(log_determinant + factor[p, p] ** 2 + self.n * np.log(2 * np.pi)) / 2
+
+    def evaluate(self, coef: Floats) -> int:
+        self.value = self._profile(coef)
+        if np.isnan(self.value):
             return 0
-        root = lapack.dtrtri(factor)[0]
-        self.cov, errors = root[:p, :p] @ root[:p, :p].T, root[:, p] * factor[p, p]
+        p, point, root = self.p, self.point, self.root
+        self.cov, errors = root[:p, :p] @ root[:p, :p].T, root[:, p] / root[p, p]
         self.coef, k = -errors[:p], np.outer(errors, errors)
-        if self.reml:
-            k[:p, :p] += self.cov
-            log_determinant += 2 * np.log(factor.diagonal()[:p]).sum()
-        self.value = -(log_determinant + factor[p, p] ** 2 + self.n * np.log(2 * np.pi)) / 2
+        k[:p, :p] += self.reml * self.cov
         slopes, jacobian = self.sums.slopes(k), point.jacobian
         self.gradient[:], self.evaluations = jacobian @ slopes, self.evaluations + 1
         if not self.is_observed and self.evaluations < _MAX_SCORING:
@@ -82,10 +107,8 @@ class RepeatedLikelihood(Objective):
         sums, halves = self.sums.curvature(jacobian, True)
         products = halves.reshape(-1, p + 1, p + 1)
         products = products + products.mT
-        self.turned, pulls = (
-            self.cov @ products[:, :p, :p],
-            (products @ errors)[:, :p] @ root[:p, :p],
-        )
+        self.turned = self.cov @ products[:, :p, :p]
+        pulls = (products @ errors)[:, :p] @ root[:p, :p]
         observed = sums @ jacobian.T - pulls @ pulls.T - point.curvature(slopes)
         if self.reml:
             observed -= np.tensordot(self.turned, self.turned.mT, ((1, 2), (1, 2))) / 2
@@ -135,15 +158,8 @@ class RepeatedProblem:
     def fit(self, reml: bool) -> tuple[RepeatedFit, PatternSums]:
         """Also returns the sums, evaluated at the estimates."""
         with np.errstate(all="ignore"):  # a trial step may leave the domain
-            likelihood, frequencies = RepeatedLikelihood(self, reml), self.patterns.frequencies
-            moments = likelihood.moments(frequencies)
-            solution, value = likelihood.climb(self.covariance.start(moments, frequencies))
-            for turn in (turns := self.covariance.turns(moments)):
-                rival, height = likelihood.climb(solution.coef * turn)
-                if height > value + 1e-8:
-                    solution, value = rival, height
-            if turns and solution.converged:
-                solution = solution._replace(coef=likelihood.climb(solution.coef)[0].coef)
+            likelihood = RepeatedLikelihood(self, reml)
+            solution = likelihood.search(self.patterns.frequencies)
         unit, spread, changes = self.rows.unit, None, None
         if solution.converged and likelihood.is_observed:
             factor = lapack.dpotrf(likelihood.information)[0]

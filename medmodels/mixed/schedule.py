@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.ranking import rank
 
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
+_FINEST = 100  # steps in the shortest gap
 _BY_LAG = ("ar1", "ar1h", "toep", "toeph")
 
 
@@ -33,16 +34,7 @@ class Schedule:
             return cls._in_space([as_visits(numeric(v, k, "sp_exp"), k) for k, v in columns])
         visits = as_visits(column, name)
         if isinstance(column, Factor):
-            if column.kind != "ordered" and (numbers := _numbers_in(visits.labels)) is not None:
-                places = numbers.argsort().argsort()
-                labels = [visits.labels[i] for i in numbers.argsort()]
-                visits = replace(visits, codes=places[visits.codes], labels=labels)
-            elif column.kind == "text" and structure not in ("us", "cs", "csh"):
-                raise DataError(
-                    f"{structure} depends on the order of the visits, which the text in {name} "
-                    f"does not show ({listing(list(visits.labels))}). Give it, as in "
-                    f"factor({name}, levels = c(...))."
-                )
+            visits = _in_order(visits, column, structure)
         elif structure in _BY_LAG and len(visits.labels) > 1:
             return cls._in_time(visits, structure)
         return cls(visits, np.arange(float(len(visits.labels)))[:, None])
@@ -51,9 +43,14 @@ class Schedule:
     def _in_time(cls, visits: Visits, structure: str) -> Schedule:
         assert visits.times is not None
         times = visits.times - visits.times[0]
-        is_whole = (times % 1 == 0).all()
-        step = float(np.gcd.reduce(times.astype(np.int64)) if is_whole else np.diff(times).min())
-        if np.abs(times / step - np.rint(times / step)).max() > 1e-6:
+        if (times % 1 == 0).all():
+            step = float(np.gcd.reduce(times.astype(np.int64)))
+        else:
+            steps = np.diff(times).min() / np.arange(1, _FINEST)
+            step = next(
+                (float(k) for k in steps if np.abs((times / k + 0.5) % 1 - 0.5).max() < 1e-5), 0
+            )
+        if not step:
             raise DataError(
                 f"{structure} needs times on a grid, and those in {visits.name} are not. Use "
                 f"sp_exp for the times themselves, or factor({visits.name}) for equal steps."
@@ -83,9 +80,24 @@ class Schedule:
         return np.asarray(np.linalg.norm(self.places[first] - self.places[second], axis=1))
 
 
-def _numbers_in(labels: Iterable[object]) -> Floats | None:
-    """Those of labels that differ in one number alone, so that "Week 2" precedes "Week 10"."""
-    pieces = [_NUMBER.split(label_of(label)) for label in labels]
-    if len({(len(own), *own[::2]) for own in pieces}) > 1 or len(pieces[0]) != 3:
-        return None
-    return np.array([float(own[1]) for own in pieces])
+def _in_order(visits: Visits, column: Factor, structure: str) -> Visits:
+    """An order that the user gave stands. The alphabet's would put "Week 10" before "Week 2"."""
+    labels = list(map(label_of, visits.labels))
+    if column.kind == "ordered" or labels != sorted(labels, key=str.casefold):
+        return visits
+    numbered: dict[tuple[str, ...], list[float]] = {}
+    for pieces in map(_NUMBER.split, labels):
+        if len(pieces) == 3:
+            numbered.setdefault((pieces[0], pieces[2]), []).append(float(pieces[1]))
+    runs = list(numbered.values())
+    if len(runs) == 1 and len(set(runs[0])) == len(labels) and not column.is_numbered:
+        order = np.argsort(runs[0])
+        codes = order.argsort()[visits.codes]
+        return replace(visits, codes=codes, labels=[visits.labels[i] for i in order])
+    is_doubtful = column.kind == "text" or any(run != sorted(set(run)) for run in runs)
+    if is_doubtful and not column.is_numbered and structure not in ("us", "cs", "csh"):
+        raise DataError(
+            f"{structure} depends on the order of the visits, which the alphabet does not give for "
+            f"{visits.name} ({listing(labels)}). Say it, as in factor(visit, levels = c(...))."
+        )
+    return visits

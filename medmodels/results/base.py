@@ -128,6 +128,10 @@ class Results(ABC):
         return None
 
     @property
+    def _text(self) -> str:
+        return self._call.text(self.formula)
+
+    @property
     def _link(self) -> Link:
         return LOG if self._ratio else IDENTITY
 
@@ -452,7 +456,7 @@ class Results(ABC):
         rows = str(frame.rows)
         if frame.counts is not None:
             rows += f"; {self.nobs} observations with frequency weights"
-        setup = {"Call": self._call.text(self.formula), "Rows": rows, **self._setup()}
+        setup = {"Call": self._text, "Rows": rows, **self._setup()}
         notes = [f"Warning: {warning}" for warning in self.warnings] + self._notes()
         with own_threads(*frame.x.shape):
             return Summary(self._title, setup, self._table(alpha), self._statistics(), notes)
@@ -465,7 +469,7 @@ class Results(ABC):
         return table if shown is None else list(compress(table, [True, *shown]))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._call.text(self.formula)}, {self.nobs} observations>"
+        return f"<{type(self).__name__}: {self._text}, {self.nobs} observations>"
 
     def _wald(self, alpha: float = 0.05) -> dict[str, Floats]:
         return self._inference(alpha).table(self._estimate.coef, self._estimate.se, alpha)

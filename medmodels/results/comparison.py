@@ -19,15 +19,16 @@ if TYPE_CHECKING:
 class Spread(NamedTuple):
     """A model of the errors' variances, in words.
 
-    It lies within those that have more `freedoms`, unless the two have different `lags`.
+    It lies within those that have more `freedoms`, unless they have other `premises`: the order
+    and the spacing of visits, where those matter.
     """
 
     words: str = ""
     freedoms: frozenset[str] = frozenset()
-    lags: bytes = b""
+    premises: frozenset[bytes] = frozenset()
 
     def lies_within(self, other: Spread) -> bool:
-        if self.lags and other.lags not in (b"", self.lags):
+        if self.premises and not other.premises <= self.premises:
             return False
         return self.words == other.words or self.freedoms < other.freedoms
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medmodels.formula import Node
+from medmodels.formula import Frame, Node
 from medmodels.numerics._families import inverse_link
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family
@@ -17,11 +17,15 @@ Inverse = Callable[[Floats], tuple[Floats, Floats]]  # gives the values and thei
 
 
 class Link(NamedTuple):
-    """`inverse` takes a mean back from the scale `name`, and `ratio` a difference of two."""
+    """`inverse` takes a mean back from the scale `name`, and `ratio` a difference of two.
+
+    It `is_relative` where a baseline takes the place of the intercept.
+    """
 
     name: str
     inverse: Inverse | None = None
     ratio: Inverse | None = None
+    is_relative: bool = False
 
 
 def _power(log_base: float, shift: float, logs: Floats) -> tuple[Floats, Floats]:
@@ -30,8 +34,14 @@ def _power(log_base: float, shift: float, logs: Floats) -> tuple[Floats, Floats]
     return values - shift, log_base * values
 
 
-def _square(roots: Floats) -> tuple[Floats, Floats]:
-    return roots.clip(0) ** 2, 2 * roots.clip(0)
+def _square(shift: float, roots: Floats) -> tuple[Floats, Floats]:
+    return roots.clip(0) ** 2 - shift, 2 * roots.clip(0)
+
+
+def _in_turn(first: Inverse, second: Inverse, values: Floats) -> tuple[Floats, Floats]:
+    between, inner = first(values)
+    values, outer = second(between)
+    return values, inner * outer
 
 
 def _logarithm(name: str, base: float, shift: float = 0.0) -> Link:
@@ -40,13 +50,8 @@ def _logarithm(name: str, base: float, shift: float = 0.0) -> Link:
 
 
 IDENTITY, LOG = Link("identity"), _logarithm("log", np.e)
-_TRANSFORMS = {
-    "log": LOG,
-    "log2": _logarithm("log2", 2),
-    "log10": _logarithm("log10", 10),
-    "log1p": _logarithm("log1p", np.e, 1),
-    "sqrt": Link("sqrt", _square),
-}
+RELATIVE = LOG._replace(is_relative=True)
+_BASES = {"log": np.e, "log1p": np.e, "log2": 2, "log10": 10}
 
 
 def apply_inverse(inverse: Inverse, band: Floats) -> Floats:
@@ -56,18 +61,40 @@ def apply_inverse(inverse: Inverse, band: Floats) -> Floats:
     return np.column_stack([values, errors, np.minimum(low, high), np.maximum(low, high)])
 
 
-def family_link(family: Family, response: Node | None) -> Link:
-    """The family's link or, where that is the identity, a transformation of the response."""
-    if family.link != "identity":
-        ratio = LOG.ratio if family.link in ("log", "logit") else None
-        return Link(family.link, partial(inverse_link, family), ratio)
-    if not response or response.kind != "call":
+def family_link(family: Family, frame: Frame) -> Link:
+    """The family's link, and any transformation of the response."""
+    own = _transformation(frame)
+    if family.link == "identity":
+        return own
+    inverse = partial(inverse_link, family)
+    if own.inverse:
+        return Link(f"{family.link} of {own.name}", partial(_in_turn, inverse, own.inverse))
+    return Link(family.link, inverse, LOG.ratio if family.link in ("log", "logit") else None)
+
+
+def _transformation(frame: Frame) -> Link:
+    """A logarithm or a root, of anything plus a constant."""
+
+    def constant(node: Node) -> float | None:
+        value = node.value if node.kind == "constant" else frame.memory.states.get(node.key)
+        return value if isinstance(value, float) and not node.args else None
+
+    node = frame.formula.response
+    while node and node.calls("I", "("):
+        node = node.args[0]
+    if (
+        not node
+        or not node.args
+        or (name := node.head.removeprefix("np.")) not in (*_BASES, "sqrt")
+    ):
         return IDENTITY
-    name, inner = response.head.removeprefix("np."), response.args[0]
-    if name not in _TRANSFORMS or len(response.args) > 1:
-        return IDENTITY
-    if name.startswith("log") and inner.calls("+") and inner.labels == ("+", "+"):
-        shifts = [arg.value for arg in inner.args if isinstance(arg.value, float)]
-        if shifts and name != "log1p":
-            return _logarithm(response.text, float(name[3:] or np.e), shifts[0])
-    return _TRANSFORMS[name]
+    inner, *rest = node.args
+    parts = zip(inner.labels, inner.args, strict=True) if inner.calls("+") else ()
+    shift = sum((constant(arg) or 0) * float(f"{sign}1") for sign, arg in parts) + (name == "log1p")
+    name, base = (
+        node.text if shift or rest else name,
+        constant(rest[0]) if rest else _BASES.get(name),
+    )
+    if node.head.endswith("sqrt"):
+        return Link(name, partial(_square, shift))
+    return _logarithm(name, base, shift) if base else Link(name)

@@ -48,7 +48,7 @@ class MeanResults(Results):
 
     @property
     def _link(self) -> Link:
-        return family_link(self.family, self._frame.formula.response)
+        return family_link(self.family, self._frame)
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         # A Poisson fit is a negative binomial one on the boundary, unless theta was fixed.

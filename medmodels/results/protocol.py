@@ -14,18 +14,15 @@ class Customs(NamedTuple):
         Whether its terms make up a linear predictor of each row.
     by_likelihood
         Whether they get likelihood-ratio tests by default, and not Wald's.
-    coding
-        Which contrasts among a factor's levels state a hypothesis. Only Satterthwaite's
-        denominator degrees of freedom depend on that.
-    by_design
-        Whether a type 2 hypothesis follows from the design alone, as in SAS, and not from the
-        covariance of the coefficients.
+    follows
+        Whose hypotheses its Wald tests have. The two packages for mixed models take type 2 from the
+        design alone, as SAS does. They state it in different contrasts, on which Satterthwaite's
+        denominator degrees of freedom depend.
     """
 
     is_regression: bool = True
     by_likelihood: bool = False
-    coding: Literal["treatment", "sum"] = "treatment"
-    by_design: bool = False
+    follows: Literal["car", "lmerTest", "mmrm"] = "car"
 
 
 class Names(NamedTuple):

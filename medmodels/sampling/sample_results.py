@@ -26,7 +26,7 @@ from medmodels.results import (
     divergence_warning,
 )
 from medmodels.results.likelihood import HasLikelihood
-from medmodels.results.links import LOG, Link
+from medmodels.results.links import RELATIVE, Link
 from medmodels.sampling._law import Kind, interval_probabilities
 from medmodels.sampling.law import Law
 from medmodels.sampling.maximum import Likelihood, Maximum
@@ -226,7 +226,7 @@ class SampleResults(MeanResults, HasLikelihood):
 
     @property
     def _link(self) -> Link:
-        return LOG if self._law.kind == Kind.ORDINAL else super()._link
+        return RELATIVE if self._law.kind == Kind.ORDINAL else super()._link
 
 
 def sample_fields(

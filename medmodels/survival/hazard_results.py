@@ -16,6 +16,7 @@ from medmodels.numerics._rows import group_sums
 from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.results import Comparable, Facts, Results
+from medmodels.results.links import RELATIVE, Link
 from medmodels.survival.cohort import Cohort
 from medmodels.survival.follow_up import FollowUp, as_surv, read_ids
 from medmodels.survival.prediction import Predictor, exp
@@ -242,6 +243,10 @@ class HazardResults(Results):
     @property
     def _ratio(self) -> str:
         return "Hazard ratio"
+
+    @property
+    def _link(self) -> Link:
+        return RELATIVE
 
     def _setup(self) -> Facts:
         frame = self._frame

@@ -14,6 +14,7 @@ from medmodels.formula import Frame, label_of, new_rows
 from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.results import Comparable, Customs, Facts, Held, Results
 from medmodels.results.likelihood import HasLikelihood
+from medmodels.results.links import Link
 from medmodels.survival.cox_results import CoxResults
 from medmodels.survival.curves import Curves
 from medmodels.survival.intervals import Interval
@@ -291,6 +292,10 @@ class MultistateResults(Results, HasLikelihood):
     @property
     def _ratio(self) -> str:
         return "Hazard ratio"
+
+    @property
+    def _link(self) -> Link:
+        return self._cox._link
 
     def _setup(self) -> Facts:
         moves, facts = self._moves, self._cox._setup()

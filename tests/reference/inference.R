@@ -107,6 +107,7 @@ m <- list(
 )
 unstratified <- model("coxph", "veteran", "Surv(time, status) ~ celltype * factor(trt) + karno")
 exposed <- model("glm", "Insurance", "Claims ~ District + Age", family = "poisson", offset = "log(Holders)")
+curved <- model("lmer", "fev", "FEV1 ~ RACE * AVISIT * SEX + ARMCD * poly(FEV1_BL, 2) + (1 | USUBJID)", subset = "FEV1_BL > 40")
 empty <- model("lm", "quine", "Days ~ Age * Lrn + Sex")
 tested <- replace(m, "cox", list(unstratified))  # car has no likelihood ratios with strata
 with <- function(method, ...) list(method = method, ...)
@@ -116,7 +117,7 @@ cases <- c(
   lapply(tested[names(tested) != "weibull"], terms_of, 3),
   lapply(m[c("logit", "weibull")], terms_of, 3, "wald"),
   lapply(list(m$logit, m$cox), terms_of, 2, "wald"),
-  list(terms_of(empty, 2)),
+  list(terms_of(empty, 2), terms_of(curved, 2)),
   lapply(m[c("lm", "logit", "rate", "cox", "weibull", "glmer", "lmer", "lmer_kr")], dropped),
   lapply(c("holm", "hochberg", "fdr", "bonferroni", "sidak", "scheffe", "none", "mvt"), function(adjust) {
     means(m$logged, "~ Age | Eth", contrast = with("pairwise", adjust = adjust))
