@@ -107,7 +107,7 @@ m <- list(
 )
 unstratified <- model("coxph", "veteran", "Surv(time, status) ~ celltype * factor(trt) + karno")
 exposed <- model("glm", "Insurance", "Claims ~ District + Age", family = "poisson", offset = "log(Holders)")
-curved <- model("lmer", "fev", "FEV1 ~ RACE * AVISIT * SEX + ARMCD * poly(FEV1_BL, 2) + (1 | USUBJID)", subset = "FEV1_BL > 40")
+curved <- model("lmer", "fev", "FEV1 ~ RACE * AVISIT * SEX + ARMCD * poly(FEV1_BL, 2) + (1 | USUBJID)")
 empty <- model("lm", "quine", "Days ~ Age * Lrn + Sex")
 tested <- replace(m, "cox", list(unstratified))  # car has no likelihood ratios with strata
 with <- function(method, ...) list(method = method, ...)
