@@ -78,6 +78,7 @@ def visits(rng, rows, n_visits=8, missed=0.0):
         "arm": np.array(["control", "high", "low", "middle"])[arm[who]],
         "visit": np.array([f"V{k + 1:02}" for k in times])[when],
         "day": 30 * when + rng.uniform(0, 20, len(when)),
+        "time": when / n_visits,
         "sex": rng.choice(["f", "m"], n)[who],
         "base": base[who],
         "y": y[seen],

@@ -103,7 +103,7 @@ CALLS = {
     "sp_exp": (repeated("sp_exp(day | id)"), base_error),
     "mmrm_kr": (repeated("us(visit | id)", ddf="kenward-roger"), base_error),
     "lmer_kr": (
-        lambda d: shown(mm.lmer("y ~ base + arm * day + (day | id)", d, ddf="kenward-roger")),
+        lambda d: shown(mm.lmer("y ~ base + arm * time + (time | id)", d, ddf="kenward-roger")),
         base_error,
     ),
     "means": (by_visit, first("std_error"), unstructured),

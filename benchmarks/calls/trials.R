@@ -18,7 +18,7 @@ calls <- list(
   toeph = base_error(repeated("toeph(visit | sex / id)")),
   sp_exp = base_error(repeated("sp_exp(day | id)")),
   mmrm_kr = base_error(repeated("us(visit | id)", method = "Kenward-Roger", vcov = "Kenward-Roger-Linear")),
-  lmer_kr = base_error(function(d) lmer(y ~ base + arm * day + (day | id), d), ddf = "Kenward-Roger"),
+  lmer_kr = base_error(function(d) lmer(y ~ base + arm * time + (time | id), d), ddf = "Kenward-Roger"),
   means = function(fit) {
     table_of(means <- emmeans(fit, ~ arm | visit))
     table_of(contrast(means, "trt.vs.ctrl", adjust = "none"))$SE[1]

@@ -163,6 +163,7 @@ class _Tests:
         check_regression(fit, "Tests of terms")
         self.fit, self.hypotheses = fit, Hypotheses(fit)
         self.notes: list[str] = []
+        self.ratios = {b"": 0.0}
         if test is not None:
             test = spelled("test", test, _SPELLINGS)
         wanted = test == "lr" or (test is None and prefers_likelihood())
@@ -205,8 +206,12 @@ class _Tests:
         return Test(np.nan, len(rows))
 
     def _ratio(self, rows: Floats) -> float:
-        held = self.fit._held(rows) if len(rows) else None
-        return held(np.zeros(len(rows))) if held else 0.0
+        """Several terms may lie within the same interaction, which is then left out only once."""
+        if (key := rows.tobytes()) not in self.ratios:
+            held = self.fit._held(rows)
+            assert held
+            self.ratios[key] = held(np.zeros(len(rows)))
+        return self.ratios[key]
 
     def table(
         self,

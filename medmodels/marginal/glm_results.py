@@ -145,15 +145,12 @@ class GLMResults(MeanResults, HasLikelihood):
         if self.cov_type != "nonrobust":
             return None
         kept, outcome = ~self._estimate.basis.aliased, self._response.outcome
-        x, weights = self._frame.x[:, kept], contrasts[:, kept]
-        rest = (holding(weights, np.zeros(len(weights)))[1].T @ x.T).T
-        intercept, rows = (
-            self._frame.design.intercept and not weights[:, 0].any(),
-            np.arange(len(x)),
-        )
+        x, weights, rows = self._frame.x, contrasts[:, kept], np.arange(len(outcome.y))
+        intercept = self._frame.design.intercept and not weights[:, 0].any()
 
         def statistic(values: Floats) -> float:
-            shifted = replace(outcome, offset=outcome.offset + x @ holding(weights, values)[0])
+            point, free = (np.eye(len(kept))[:, kept] @ own for own in holding(weights, values))
+            rest, shifted = (free.T @ x.T).T, replace(outcome, offset=outcome.offset + x @ point)
             try:
                 deviance = fit_rows(rest, intercept, self.family, shifted, rows).scoring.deviance
             except DataError:  # no valid means have these values
