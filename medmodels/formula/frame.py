@@ -207,7 +207,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     if grammar.groups_only:
         plain = [node for node in variables if not node.calls("strata")]
         grouped = {node: variables.pop(node) for node in plain}
-    arms = join_groups({node: used(value) for node, value in grouped.items()})
+    arms = join_groups({k: used(v) for k, v in grouped.items()}) if grouped else None
     values = {node: as_variable(node, value, rows.positions) for node, value in variables.items()}
     design = _NO_COLUMNS
     if not grammar.groups_only:

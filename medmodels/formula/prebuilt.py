@@ -18,7 +18,7 @@ _INTERCEPT = "Intercept"
 
 def as_formula(formula: Any, data: Any) -> tuple[Any, Any]:
     """Text and data for ``(y, X)`` or ``(y, X, more)``; or for y and X as the two arguments."""
-    if _is_matrix(data) and not isinstance(formula, str | tuple):
+    if not isinstance(formula, str | tuple) and _is_matrix(data):
         formula, data = (formula, data), None
     if not (isinstance(formula, tuple) and len(formula) in (2, 3)):
         return formula, data

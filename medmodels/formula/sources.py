@@ -21,7 +21,7 @@ def plain_columns(design: Design) -> dict[str, int]:
     return {
         block.label: block.columns.start
         for block in design.blocks
-        if block.variables[0].kind == "name" and [c.suffixes for c in block.codings] == [[""]]
+        if block.variables[0].head == block.label and block.codings[0].suffixes == [""]
     }
 
 
@@ -32,7 +32,8 @@ def keep_sources(
     columns: Mapping[str, Column],
     rows: Rows,
 ) -> dict[str, Column]:
-    plain = plain_columns(design)
+    if len(plain := plain_columns(design)) == len(design.blocks) and not terms.specials:
+        return {}
     factors = {
         node.head: v for node, v in values.items() if node in design.levels and not node.args
     }

@@ -153,7 +153,7 @@ class MarginalMeans:
             gaps = np.hstack([gaps, np.eye(self._strata.max() + 1)[self._strata]])
         return replace(
             self,
-            _x=significant(weights, self._x[groups]).reshape(size, self._x.shape[1]),
+            _x=significant(weights, self._x[groups], 1e-14).reshape(size, self._x.shape[1]),
             _offsets=(self._offsets[groups] @ weights.T).ravel(),
             _gaps=significant(weights, gaps[groups]).reshape(size, gaps.shape[1]),
             _levels=outer | {label: (found.labels, np.tile(np.arange(n), len(groups)))},

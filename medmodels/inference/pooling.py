@@ -142,7 +142,7 @@ class PooledResults(Results):
 
     @property
     def df(self) -> pd.Series[float]:
-        return self._by_term(np.where(self._estimate.estimable, self._reference_for().df, np.nan))  # type: ignore[arg-type]
+        return self._df_by_term()
 
     @property
     def missing_information(self) -> pd.DataFrame:

@@ -194,9 +194,10 @@ class _Tests:
         elif self.by_likelihood:
             given = rows[:0] if given is None else given
             statistic = max(self._ratio(np.vstack([rows, given])) - self._ratio(given), 0)
+            if np.isfinite(statistic) and self.scale:
+                return Test(statistic / len(rows), len(rows), fit.nobs - fit._estimate.basis.rank)
             if np.isfinite(statistic):
-                df_denom = fit._joint_reference(rows).df if self.scale else None
-                return Test(statistic / (len(rows) if self.scale else 1), len(rows), df_denom)  # type: ignore[arg-type]
+                return Test(statistic, len(rows))
             cause = "the model has no valid fit without it"
         elif np.isnan(fit._estimate.variances(rows)).any():
             cause = "it involves coefficients that have no finite estimate"

@@ -146,7 +146,7 @@ class GLMResults(MeanResults, HasLikelihood):
             return None
         kept, outcome = ~self._estimate.basis.aliased, self._response.outcome
         x, weights, rows = self._frame.x, contrasts[:, kept], np.arange(len(outcome.y))
-        intercept = self._frame.design.intercept and not weights[:, 0].any()
+        intercept = self._frame.design.intercept and not weights[:, :1].any()
 
         def statistic(values: Floats) -> float:
             point, free = (np.eye(len(kept))[:, kept] @ own for own in holding(weights, values))

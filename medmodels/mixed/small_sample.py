@@ -6,7 +6,6 @@ from abc import abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, choose
@@ -42,10 +41,7 @@ class SmallSampleResults(MeanResults, HasLikelihood):
 
     @property
     def df(self) -> pd.Series[float]:
-        df = self._reference_for().df
-        return self._by_term(
-            np.where(self._estimate.estimable, np.inf if df is None else df, np.nan)
-        )
+        return self._df_by_term()
 
     def _reference_for(self, contrasts: Floats | None = None) -> Reference:
         transform = self._estimate.transform

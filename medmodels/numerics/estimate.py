@@ -95,7 +95,7 @@ class Estimate:
         return variances
 
 
-def significant(x: Floats, directions: Floats) -> Floats:
+def significant(x: Floats, directions: Floats, tolerance: float = 1e-7) -> Floats:
     """``x @ directions``, with zeros where the terms cancel."""
     products = x @ directions
-    return np.where(np.abs(products) > 1e-7 * (np.abs(x) @ np.abs(directions)), products, 0.0)
+    return np.where(np.abs(products) > tolerance * (np.abs(x) @ np.abs(directions)), products, 0.0)

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, ModelWarning, checked_options, choose, flag, warn
-from medmodels.formula import Frame, NewRows, update_formula
-from medmodels.numerics.arrays import Floats, Mask
-from medmodels.numerics.estimate import Estimate
+from medmodels.formula import NewRows, update_formula
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.threads import own_threads
-from medmodels.results.call import Call
-from medmodels.results.comparison import Comparable, Criteria, likelihood_criteria
-from medmodels.results.links import IDENTITY, LOG, Inverse, Link, apply_inverse
+from medmodels.results.links import Inverse, apply_inverse
 from medmodels.results.plots import forest_plot
-from medmodels.results.profile import Held, profile_limits
-from medmodels.results.protocol import Customs, Names
-from medmodels.results.summary import Facts, Summary
+from medmodels.results.profile import profile_limits
+from medmodels.results.protocol import Model, Names
+from medmodels.results.summary import Summary
 from medmodels.results.table import coefficient_table
 from medmodels.results.wald import Hypothesis, Reference, Test, TTest, exponentiated
 
@@ -31,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Results(ABC):
+class Results(Model):
     """A fitted model. It cannot be changed, and pickles for the same version of the package.
 
     Attributes
@@ -54,9 +50,6 @@ class Results(ABC):
         Has ``endog_names`` and ``exog_names``, for statsmodels' ``summary_col``.
     """
 
-    _call: Call
-    _frame: Frame
-    _estimate: Estimate
     converged: bool
     iterations: int
     warnings: tuple[ModelWarning, ...]
@@ -64,92 +57,6 @@ class Results(ABC):
     def __post_init__(self) -> None:
         for warning in self.warnings:
             warn(warning)
-
-    # What a model supplies
-
-    _customs: ClassVar[Customs] = Customs()
-
-    @property
-    @abstractmethod
-    def _title(self) -> str: ...
-
-    @abstractmethod
-    def _setup(self) -> Facts:
-        """The lines above the table of coefficients, after the call and the rows."""
-
-    @abstractmethod
-    def _statistics(self) -> Facts:
-        """The lines below it."""
-
-    @abstractmethod
-    def _glance(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def _comparable(self, unrestricted: bool = False) -> Comparable:
-        """If `unrestricted`, a REML fit gives the likelihood that it would have under ML."""
-
-    @abstractmethod
-    def predict(self) -> pd.Series[float] | pd.DataFrame: ...
-
-    @abstractmethod
-    def residuals(self) -> pd.Series[float] | pd.DataFrame: ...
-
-    @property
-    def _reference(self) -> Reference:
-        return Reference()
-
-    def _reference_for(self, contrasts: Floats | None = None) -> Reference:
-        """That of each row of `contrasts`, or of each coefficient."""
-        return self._reference
-
-    def _inference(self, alpha: float) -> Reference:
-        """That of the coefficients' own tests and limits, which need not be Wald's."""
-        return self._reference_for()
-
-    def _joint_reference(self, contrasts: Floats) -> Reference:
-        return self._reference
-
-    def _notes(self) -> list[str]:
-        """What the summary says last that is not a warning."""
-        return []
-
-    @property
-    def _ratio(self) -> str | None:
-        """What an exponentiated coefficient is, if it is anything."""
-        return None
-
-    @property
-    def _shown(self) -> Mask | None:
-        """The coefficients that the summary prints, if not all."""
-        return None
-
-    def _held(self, contrasts: Floats) -> Held | None:
-        """None unless the fit has a likelihood, and standard errors that trust it."""
-        return None
-
-    @property
-    def _text(self) -> str:
-        return self._call.text(self.formula)
-
-    @property
-    def _link(self) -> Link:
-        return LOG if self._ratio else IDENTITY
-
-    @property
-    def _sources(self) -> Sequence[Frame]:
-        """The frames whose columns are the caller's."""
-        return (self._frame,)
-
-    def _outcomes(self, x: Floats) -> Mapping[str, Floats]:
-        """The design of each transition for rows `x` of the sources, if the model has several."""
-        return {"": x}
-
-    @staticmethod
-    def _criteria(fits: Sequence[Any]) -> Criteria:
-        """Those of fits that all have this same function, on one scale."""
-        return likelihood_criteria(fits)
-
-    # What follows from that
 
     @property
     def formula(self) -> str:
@@ -476,6 +383,10 @@ class Results(ABC):
 
     def _by_term(self, values: Floats) -> pd.Series[float]:
         return pd.Series(values, self._frame.design.names, copy=True)
+
+    def _df_by_term(self) -> pd.Series[float]:
+        df = np.inf if (own := self._reference_for().df) is None else own
+        return self._by_term(np.where(self._estimate.estimable, df, np.nan))
 
     def _by_terms(self, matrix: Floats) -> pd.DataFrame:
         return pd.DataFrame(matrix, self._frame.design.names, self._frame.design.names, copy=True)

@@ -1,8 +1,23 @@
-"""What a fit tells the tools that take any fit."""
+"""What a model supplies to its results, and to the tools that take any fit."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import pandas as pd
+
+from medmodels.formula import Frame
+from medmodels.numerics.arrays import Floats, Mask
+from medmodels.numerics.estimate import Estimate
+from medmodels.results.call import Call
+from medmodels.results.comparison import Comparable, Criteria, likelihood_criteria
+from medmodels.results.links import IDENTITY, LOG, Link
+from medmodels.results.profile import Held
+from medmodels.results.summary import Facts
+from medmodels.results.wald import Reference
 
 
 class Customs(NamedTuple):
@@ -30,3 +45,94 @@ class Names(NamedTuple):
 
     endog_names: str
     exog_names: list[str]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Model(ABC):
+    """All that differs between families. `Results` derives the rest."""
+
+    _call: Call
+    _frame: Frame
+    _estimate: Estimate
+
+    _customs: ClassVar[Customs] = Customs()
+
+    @property
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _setup(self) -> Facts:
+        """The lines above the table of coefficients, after the call and the rows."""
+
+    @abstractmethod
+    def _statistics(self) -> Facts:
+        """The lines below it."""
+
+    @abstractmethod
+    def _glance(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _comparable(self, unrestricted: bool = False) -> Comparable:
+        """If `unrestricted`, a REML fit gives the likelihood that it would have under ML."""
+
+    @abstractmethod
+    def predict(self) -> pd.Series[float] | pd.DataFrame: ...
+
+    @abstractmethod
+    def residuals(self) -> pd.Series[float] | pd.DataFrame: ...
+
+    @property
+    def _reference(self) -> Reference:
+        return Reference()
+
+    def _reference_for(self, contrasts: Floats | None = None) -> Reference:
+        """That of each row of `contrasts`, or of each coefficient."""
+        return self._reference
+
+    def _inference(self, alpha: float) -> Reference:
+        """That of the coefficients' own tests and limits, which need not be Wald's."""
+        return self._reference_for()
+
+    def _joint_reference(self, contrasts: Floats) -> Reference:
+        return self._reference
+
+    def _notes(self) -> list[str]:
+        """What the summary says last that is not a warning."""
+        return []
+
+    @property
+    def _ratio(self) -> str | None:
+        """What an exponentiated coefficient is, if it is anything."""
+        return None
+
+    @property
+    def _shown(self) -> Mask | None:
+        """The coefficients that the summary prints, if not all."""
+        return None
+
+    def _held(self, contrasts: Floats) -> Held | None:
+        """None unless the fit has a likelihood, and standard errors that trust it."""
+        return None
+
+    @property
+    def _text(self) -> str:
+        return self._call.text(self._frame.formula.text)
+
+    @property
+    def _link(self) -> Link:
+        return LOG if self._ratio else IDENTITY
+
+    @property
+    def _sources(self) -> Sequence[Frame]:
+        """The frames whose columns are the caller's."""
+        return (self._frame,)
+
+    def _outcomes(self, x: Floats) -> Mapping[str, Floats]:
+        """The design of each transition for rows `x` of the sources, if the model has several."""
+        return {"": x}
+
+    @staticmethod
+    def _criteria(fits: Sequence[Any]) -> Criteria:
+        """Those of fits that all have this same function, on one scale."""
+        return likelihood_criteria(fits)

@@ -41,8 +41,9 @@ class Summary:
 
     def as_text(self) -> str:
         """The summary as plain text."""
-        widths = enumerate(max(map(len, column)) for column in zip(*self.table, strict=True))
-        pattern = "  ".join(f"{{:{'<>'[j >= self.n_labels]}{width}}}" for j, width in widths)
+        widths = [max(map(len, column)) for column in zip(*self.table, strict=True)]
+        sides = ("<" * self.n_labels).ljust(len(widths), ">")
+        pattern = "  ".join(map("{{:{}{}}}".format, sides, widths))
         table = [pattern.format(*row).rstrip() for row in self.table if self.table[1:]]
         notes = [textwrap.fill(note, _WIDTH, subsequent_indent="  ") for note in self.notes]
         parts = [[self.title], _aligned(self.setup), table, _aligned(self.statistics), notes]
