@@ -19,9 +19,10 @@ lint: $(VENV)/lint-tools
 	$(BIN)/lint-imports
 
 # Builds the sdist, then a wheel from it, and runs the demo on that wheel outside the checkout.
+# Only the packaging is on trial, so the compiler need not optimise.
 check-wheel: $(VENV)/lint-tools
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
-	$(BIN)/python -m build --outdir "$$away" . > "$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
+	CFLAGS=-O0 $(BIN)/python -m build --outdir "$$away" . > "$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
 	$(PYTHON) -m venv "$$away/venv"; \
 	cp vignettes/demo.py "$$away"; cd "$$away"; \
 	venv/bin/python -m pip install --quiet ./*.whl; \

@@ -1,6 +1,7 @@
 """The Cython extensions. All other metadata is in pyproject.toml."""
 
 import os
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ SHARED = "medmodels.numerics._cython_runtime"  # memoryview support, compiled on
 CHECKED = os.environ.get("MEDMODELS_BOUNDSCHECK") == "1"
 # Without errno, sqrt is one instruction. No result changes: this is not fast-math.
 FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-fno-math-errno"]
+FLAGS += shlex.split(os.environ.get("CFLAGS", ""))  # last, so that they prevail
 # NumPy's C library of random draws. A kernel that calls none of it takes nothing from it.
 RANDOM = {
     "include_dirs": [np.get_include()],
