@@ -34,7 +34,20 @@ if TYPE_CHECKING:
         emmeans,
         pool,
     )
-    from medmodels.marginal import GEEResults, GLMResults, LMResults, gee, glm, lm, qic
+    from medmodels.marginal import (
+        GEEResults,
+        GLMResults,
+        LMResults,
+        ProbitResults,
+        correlated_binary,
+        correlated_poisson,
+        correlation_range,
+        gee,
+        glm,
+        lm,
+        mvprobit,
+        qic,
+    )
     from medmodels.mixed import GLMMResults, LMMResults, MMRMResults, glmer, lmer, mmrm
     from medmodels.numerics.families import negative_binomial, quasi
     from medmodels.results import Results
@@ -126,6 +139,7 @@ __all__ = [
     "Pathway",
     "PathwayMixture",
     "PooledResults",
+    "ProbitResults",
     "ProportionalityTest",
     "RatesResults",
     "Results",
@@ -143,6 +157,9 @@ __all__ = [
     "cch",
     "clogit",
     "compare",
+    "correlated_binary",
+    "correlated_poisson",
+    "correlation_range",
     "coxph",
     "datasets",
     "drop1",
@@ -158,6 +175,7 @@ __all__ = [
     "mmrm",
     "model_matrix",
     "multistate",
+    "mvprobit",
     "negative_binomial",
     "ods",
     "ods_plan",
@@ -177,7 +195,20 @@ __all__ = [
 
 _HOMES = {
     "formula": ["model_matrix"],
-    "marginal": ["GEEResults", "GLMResults", "LMResults", "gee", "glm", "lm", "qic"],
+    "marginal": [
+        "ProbitResults",
+        "correlated_binary",
+        "correlated_poisson",
+        "correlation_range",
+        "mvprobit",
+        "GEEResults",
+        "GLMResults",
+        "LMResults",
+        "gee",
+        "glm",
+        "lm",
+        "qic",
+    ],
     "inference": [
         "Comparison",
         "MarginalMeans",

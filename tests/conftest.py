@@ -54,7 +54,7 @@ class Model:
     @property
     def weights(self):
         """The option that weights rows. Under sampling on the outcome, only frequencies can."""
-        return "freq_weights" if self.fitter in (mm.ods, mm.twophase) else "weights"
+        return "freq_weights" if self.fitter in (mm.ods, mm.twophase, mm.mvprobit) else "weights"
 
     def __call__(self, terms, data, **options):
         return self.fitter(self.template.format(terms), data, **{**self.options, **options})
@@ -64,6 +64,9 @@ MODELS = {
     "lm": Model(mm.lm, "y ~ {}"),
     "glm": Model(mm.glm, "ill ~ {}", {"family": "binomial"}),
     "gee": Model(mm.gee, "ill ~ {} | id", {"family": "binomial", "corstr": "ar1", "time": "visit"}),
+    "mvprobit": Model(
+        mm.mvprobit, "ill ~ {} | id", {"corstr": "ar1", "time": "visit", "points": 64}, 1e-5
+    ),
     "coxph": Model(mm.coxph, "Surv(time, status) ~ {}"),
     "survreg": Model(mm.survreg, "Surv(time, status) ~ {}"),
     "lmer": Model(mm.lmer, "y ~ {} | id"),

@@ -77,3 +77,17 @@ def yuan(variables):
     cox = mm.coxph(formula, scores, ties="breslow")
     assert_near(cox.params, [0.641624, 0.033115, -0.078622, -0.149371, 0.349309], 1e-6)
     return np.ptp([law.aic for law in variables["laws"].values()]) < 2
+
+
+def chaganty_and_mav(variables):
+    """The printed efficiencies are of finite samples, and ours are of one simulated large one."""
+    for number, method in ((3, "gaussian"), (4, "qls")):
+        for sample, table in printed(f"chaganty_12_{number}").groupby("sample"):
+            fit = variables["printed"][method, sample == "with_207"]
+            order = fit.params.index[[0, 1, 2, 5, 3, 4]]
+            assert_near([*fit.params[order], fit.alpha], table["estimate"], 1e-4)
+            assert_near([*fit.bse[order], fit.alpha_se_conditional], table["se"], 1e-4)
+    for number, corstr in ((5, "exchangeable"), (6, "ar1")):
+        table = printed(f"chaganty_12_{number}").set_index("alpha")["are_alpha"]
+        assert_near(variables["efficiency"][corstr], table[variables["efficiency"].index], 0.03)
+    return round(variables["qls"].alpha_se, 3) == 0.059

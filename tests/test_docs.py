@@ -65,6 +65,7 @@ QUOTED = {
         v["primary"][["estimate", "conf_low", "conf_high"]].round(2).tolist() == [0.93, 0.75, 1.16]
         and v["naive"].table["estimate"].tolist() == pytest.approx([1.35, 1.35], abs=0.01)
     ),
+    "seizure_correlation": published.chaganty_and_mav,
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
 }
 

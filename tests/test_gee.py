@@ -1,7 +1,5 @@
 """GEE against a dense version, where geepack lacks the model or takes lags from positions."""
 
-from pathlib import Path
-
 import dense
 import numpy as np
 import pandas as pd
@@ -77,24 +75,6 @@ def test_sas_moments(corstr):
 @pytest.mark.parametrize("corstr", ["exchangeable", "ar1"])
 def test_fixed_scale(corstr):
     check(panel(), "gaussian", corstr, scale=0.9)
-
-
-def test_table_12_2_of_chaganty_and_mav():
-    path = Path(__file__).parents[2] / "shared/data/guide_urinary_incontinence.csv"
-    if not path.exists():
-        pytest.skip("the incontinence data of Preisser and Qaqish (1999) are not bundled")
-    fit = mm.gee(
-        "bothered ~ female + age + dayacc + severe + toilet | practice",
-        pd.read_csv(path),
-        family="binomial",
-        corstr="exchangeable",
-        df_correction=True,
-    )
-    assert fit.params.tolist() == pytest.approx(
-        [-3.054, -0.745, -0.676, 0.392, 0.812, 0.108], abs=1e-3
-    )
-    assert fit.bse.tolist() == pytest.approx([0.959, 0.6, 0.561, 0.093, 0.359, 0.099], abs=1e-3)
-    assert fit.alpha == pytest.approx(0.093, abs=1e-3)
 
 
 def test_ar1_in_continuous_time():

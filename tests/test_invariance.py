@@ -86,11 +86,11 @@ def test_frequency_weights_equal_repeated_subjects(model, study):
 
 def test_data_are_neither_changed_nor_relied_on(model, study):
     arrays = {name: study[name].to_numpy(copy=True) for name in study}
-    fit = model(TERMS, arrays, **{model.weights: "dose"}, offset="w")
+    fit = model(TERMS, arrays, **{model.weights: "age"}, offset="w")
     pd.testing.assert_frame_equal(pd.DataFrame(arrays), study)
     for name in ("x", "y", "w", "time"):
         arrays[name][:] = 1
-    want = model(TERMS, study, **{model.weights: "dose"}, offset="w")
+    want = model(TERMS, study, **{model.weights: "age"}, offset="w")
     assert str(fit.summary()) == str(want.summary())
     assert fit.resid.equals(want.resid)
 

@@ -58,15 +58,15 @@ def test_d2_dot_leaves_out_columns_with_a_role(study):
         assert fit.params.index.drop("Intercept", errors="ignore").tolist() == base
 
 
-@pytest.mark.parametrize("column", ["x", "arm", "dose"])
+@pytest.mark.parametrize("column", ["x", "arm", "age"])
 def test_d3_one_mask(model, study, column):
     study["unused"] = np.nan
     holed = study.assign(**{column: study[column].mask(study.index % 17 == 0)})
-    fit = model("x + arm", holed, **{model.weights: "dose"})
-    assert_same_fit(fit, model("x + arm", study[study.index % 17 != 0], **{model.weights: "dose"}))
+    fit = model("x + arm", holed, **{model.weights: "age"})
+    assert_same_fit(fit, model("x + arm", study[study.index % 17 != 0], **{model.weights: "age"}))
     assert f"15 dropped for missing values in {column}" in str(fit.summary())
     with pytest.raises(mm.DataError, match=f"{column} is missing in rows 0, 17"):
-        model("x + arm", holed, **{model.weights: "dose"}, missing="raise")
+        model("x + arm", holed, **{model.weights: "age"}, missing="raise")
 
 
 @pytest.mark.parametrize("column", ["id", "visit", "arm", "time", "status"])

@@ -14,6 +14,7 @@ from scipy import special
 
 from medmodels.errors import DataError
 from medmodels.numerics.arrays import Floats
+from medmodels.numerics.points import sobol_points
 from medmodels.results import Reference
 
 MAX_CORRELATED = 100
@@ -115,9 +116,5 @@ def _thresholds(correlation: Floats, r: Floats, rng: np.random.Generator) -> Flo
 
 @lru_cache(maxsize=4)
 def _normal_points(dimension: int) -> Floats:
-    from scipy.stats import qmc  # slow to import
-
-    if not dimension:
-        return np.empty((0, 1))
-    points = qmc.Sobol(dimension, seed=0).random_base2(min(11 + dimension, 16)) + 2.0**-31
+    points = sobol_points(dimension, 2 ** min(11 + dimension, 16))
     return np.ascontiguousarray(special.ndtri(points).T)

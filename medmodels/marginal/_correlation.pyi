@@ -6,7 +6,7 @@ class ExchangeableInverse(Inverse):
     alpha: float
 
 class MarkovInverse(Inverse):
-    rho: float
+    alpha: float
     def __init__(self, gaps: Floats) -> None: ...
 
 class TridiagonalInverse(Inverse):

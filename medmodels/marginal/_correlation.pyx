@@ -51,9 +51,9 @@ cdef class ExchangeableInverse(Inverse):
 
 
 cdef class MarkovInverse(Inverse):
-    """R_jk = rho^|t_j - t_k|. R^-1 = L'L, where L leaves each row's innovation."""
+    """R_jk = alpha^|t_j - t_k|. R^-1 = L'L, where L leaves each row's innovation."""
 
-    cdef public double rho
+    cdef public double alpha
     cdef const double[::1] gaps
 
     def __init__(self, gaps):
@@ -68,7 +68,7 @@ cdef class MarkovInverse(Inverse):
         for i in range(1, size):
             if self.gaps[row + i] != gap:
                 gap = self.gaps[row + i]
-                link = self.rho if gap == 1 else pow(self.rho, gap)
+                link = self.alpha if gap == 1 else pow(self.alpha, gap)
                 precision = 1 / (1 - link * link)
             for j in range(q):
                 innovation = precision * (a[i * q + j] - link * a[(i - 1) * q + j])

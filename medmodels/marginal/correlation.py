@@ -7,16 +7,16 @@ pair weighted by the product of its rows' weights, as in geepack (Halekoh et al.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError, choose, listing
-from medmodels.formula import Visits
+from medmodels.errors import DataError, FormulaError, choose, listing
+from medmodels.formula import Frame, Groups, Visits, read_visits
 from medmodels.marginal import _correlation as kernels
-from medmodels.marginal.panel import MAX_VISITS, Panel
+from medmodels.marginal.panel import MAX_VISITS, Panel, whole_lags
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.ranking import rank_times
 
@@ -33,6 +33,13 @@ class Correlation:
     entries: Floats | None = None  # the whole matrix, for structures that hold one
     step: float = 1.0  # the lag at which an AR(1) or MA(1) correlation is `alpha`
     is_definite: bool = True
+    owners: Indices | None = None  # for each pair of visits in `entries`, its parameter or -1
+    errors: Floats | None = None
+    conditional_errors: Floats | None = None  # as if the coefficients and the scale were known
+
+    def at(self, alpha: Floats, errors: Floats) -> Correlation:
+        entries = None if self.owners is None else np.append(alpha, np.nan)[self.owners]
+        return replace(self, alpha=alpha, errors=errors, entries=entries)
 
     @property
     def per_unit(self) -> Floats:
@@ -40,6 +47,12 @@ class Correlation:
         if self.name != "ar1":
             return self.alpha
         return np.sign(self.alpha) * np.abs(self.alpha) ** (1 / self.step)
+
+    @property
+    def errors_per_unit(self) -> Floats | None:
+        if self.name != "ar1" or self.errors is None:
+            return self.errors
+        return np.asarray(self.errors * np.abs(self.per_unit / self.alpha) / self.step)
 
     def matrix(self, visits: Visits | None, largest: int) -> pd.DataFrame:
         labels = (
@@ -55,7 +68,7 @@ class Correlation:
             assert visits.times is not None
             lags = np.abs(visits.times[:, None] - visits.times) / self.step
             with np.errstate(invalid="ignore"):  # a negative alpha has whole lags only
-                whole = np.where(np.isclose(lags, np.rint(lags)), np.rint(lags), lags)
+                whole = whole_lags(lags)
                 entries = self.alpha**whole * ((whole == 1) if self.name == "ma1" else 1)
         elif entries is None:
             entries = np.full((len(labels), len(labels)), self.alpha.sum())
@@ -81,7 +94,14 @@ class Structure:
         return Correlation(self.name, np.empty(0), [])
 
 
-class Exchangeable(Structure):
+class OneParameter(Structure):
+    inverse: Any
+
+    def set(self, alpha: float) -> None:
+        self.inverse.alpha = alpha
+
+
+class Exchangeable(OneParameter):
     name = "exchangeable"
     inverse: kernels.ExchangeableInverse
 
@@ -113,15 +133,15 @@ def _neighbours(panel: Panel, name: str) -> tuple[Floats, float, Callable[[Float
     return gaps, step, panel.averager(lambda u: (u[1:] * u[:-1]).sum(where=adjacent))
 
 
-class MovingAverage(Structure):
+class MovingAverage(OneParameter):
     name = "ma1"
     needs_time = True
     inverse: kernels.TridiagonalInverse
 
     def __init__(self, panel: Panel) -> None:
-        gaps, self.step, self.mean = _neighbours(panel, self.name)
-        self.inverse = kernels.TridiagonalInverse(gaps)
-        self.longest_run = np.diff(np.flatnonzero(np.append(gaps != 1, True))).max()
+        self.gaps, self.step, self.mean = _neighbours(panel, self.name)
+        self.inverse = kernels.TridiagonalInverse(self.gaps)
+        self.longest_run = np.diff(np.flatnonzero(np.append(self.gaps != 1, True))).max()
 
     def estimate(self, u: Floats, scale: float) -> None:
         self.inverse.alpha = self.mean(u) / scale
@@ -132,7 +152,7 @@ class MovingAverage(Structure):
         return Correlation(self.name, np.array([alpha]), ["alpha"], None, self.step, is_definite)
 
 
-class Autoregressive(Structure):
+class Autoregressive(OneParameter):
     """Correlation alpha^lag, fitted by least squares to all pairs; or SAS's mean at lag one."""
 
     name = "ar1"
@@ -153,7 +173,7 @@ class Autoregressive(Structure):
             self.gaps, self.unit = self.gaps / typical, self.unit * typical
         self.weights = panel.weights
         self.inverse = kernels.MarkovInverse(self.gaps)
-        self.inverse.rho = 0.5  # the correlation at one `unit` of time
+        self.inverse.alpha = 0.5  # the correlation at one `unit` of time
 
     def estimate(self, u: Floats, scale: float) -> None:
         rho = max(self.mean(u) / scale, self.lowest) if self.mean else self._least_squares(u, scale)
@@ -162,11 +182,11 @@ class Autoregressive(Structure):
                 "The AR(1) correlation is estimated at or beyond 1 in size, as when the response "
                 "hardly changes within subjects. Use corstr='independence', which stays valid."
             )
-        self.inverse.rho = rho
+        self.inverse.alpha = rho
 
     def _least_squares(self, u: Floats, scale: float) -> float:
         """Newton's method from the last estimate, with bisection to keep it in a bracket."""
-        low, high, rho = self.lowest, 1.0, self.inverse.rho or 1e-12
+        low, high, rho = self.lowest, 1.0, self.inverse.alpha or 1e-12
         while high - low > 1e-12:
             slope, bend = kernels.decay_derivatives(u, self.weights, self.gaps, scale, rho)
             low, high = (low, rho) if slope > 0 else (rho, high)
@@ -177,7 +197,7 @@ class Autoregressive(Structure):
         return 0.0 if low == self.lowest == 0 else rho
 
     def result(self) -> Correlation:
-        return Correlation(self.name, np.array([self.inverse.rho]), ["alpha"], step=self.unit)
+        return Correlation(self.name, np.array([self.inverse.alpha]), ["alpha"], step=self.unit)
 
 
 class Tabulated(Structure):
@@ -192,8 +212,8 @@ class Tabulated(Structure):
         self.inverse = kernels.PatternInverse(panel.codes)
         self.upper = np.triu_indices(n, 1)
         self.classes, self.labels = self._classify(panel)
-        self.alpha = np.empty(0)
-        self.entries = np.eye(n)
+        self.alpha = np.zeros(self.classes.max(initial=-1) + 1)
+        self.inverse.matrix = self.entries = np.eye(n)
 
         def total(u: Floats) -> Any:
             return np.bincount(
@@ -209,13 +229,15 @@ class Tabulated(Structure):
     def estimate(self, u: Floats, scale: float) -> None:
         self.alpha = self.mean(u) / scale
         self.entries[self.upper] = self.entries.T[self.upper] = self.alpha[self.classes]
-        self.inverse.matrix = self.entries
 
     def result(self) -> Correlation:
         seen = np.flatnonzero(self.seen).tolist()
         labels = [self.labels(k) for k in seen]
         definite = self.inverse.is_definite(self.panel.bounds)
-        return Correlation(self.name, self.alpha[seen], labels, self.entries, is_definite=definite)
+        numbers = np.where(self.seen > 0, (self.seen > 0).cumsum() - 1, -1)[self.classes]
+        owners = np.full(self.entries.shape, -1)
+        owners[self.upper] = owners.T[self.upper] = numbers
+        return Correlation(self.name, self.alpha[seen], labels, self.entries, 1, definite, owners)
 
 
 class Unstructured(Tabulated):
@@ -275,7 +297,7 @@ class Fixed(Structure):
         return Correlation(self.name, np.empty(0), [], self.entries)
 
 
-_STRUCTURES = {
+STRUCTURES = {
     structure.name: structure
     for structure in (
         Structure,
@@ -289,4 +311,16 @@ _STRUCTURES = {
 
 
 def structure_type(corstr: Any) -> type[Structure]:
-    return _STRUCTURES[choose("corstr", corstr, _STRUCTURES)] if isinstance(corstr, str) else Fixed
+    return STRUCTURES[choose("corstr", corstr, STRUCTURES)] if isinstance(corstr, str) else Fixed
+
+
+def read_times(frame: Frame, kind: type[Structure], model: str) -> tuple[Groups, Visits | None]:
+    """The clusters, and the visits if they are given."""
+    if not frame.subject:
+        raise FormulaError(f"{model} needs the clusters: write {frame.formula.text} | subject.")
+    if kind.needs_time and "time" not in frame.roles:
+        raise DataError(
+            f"The {kind.name} correlation depends on which visit each row is. Name the "
+            "column of visit times, as in time='visit'."
+        )
+    return frame.subject, read_visits(frame)

@@ -10,7 +10,6 @@ import numpy as np
 
 from medmodels.errors import (
     DataError,
-    FormulaError,
     ModelWarning,
     checked_options,
     choose,
@@ -21,17 +20,24 @@ from medmodels.formula import (
     Frame,
     Grammar,
     Groups,
-    Response,
-    Visits,
     order_rows,
     read_response,
-    read_visits,
 )
 from medmodels.marginal._gee import EstimatingEquations
-from medmodels.marginal.correlation import Correlation, Fixed, Structure, structure_type
+from medmodels.marginal.clustered import check_has_coefficients
+from medmodels.marginal.correlation import (
+    Correlation,
+    Fixed,
+    OneParameter,
+    Structure,
+    read_times,
+    structure_type,
+)
 from medmodels.marginal.gee_results import GEEResults
 from medmodels.marginal.leverage import CORRECTIONS, corrected_scores
 from medmodels.marginal.panel import Panel
+from medmodels.marginal.quadratic import METHODS, QuadraticEstimator
+from medmodels.numerics._families import inverse_link
 from medmodels.numerics._newton import maximize
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats, Indices
@@ -57,6 +63,7 @@ def gee(
     link: str | None = None,
     corstr: Any = "independence",
     time: Any = None,
+    method: str = "moment",
     cov_type: str = "robust",
     scale: float | None = None,
     df_correction: bool = False,
@@ -81,6 +88,10 @@ def gee(
     time : str, optional
         The column of visit times. Every `corstr` after "exchangeable" needs it. A lag is a
         difference in time, so missed visits are allowed for.
+    method : {"moment", "qls", "gaussian"}
+        Estimate the correlation by moments, by quasi-least squares, or from a normal likelihood of
+        the residuals. The last two are for "exchangeable", "ar1" and "ma1". They always give a
+        positive definite matrix, and `alpha` a standard error.
     cov_type : {"robust", "naive", "mancl-derouen", "kauermann-carroll", "fay-graubard"}
         The sandwich; the covariance that trusts the working model; or a sandwich that is corrected
         for few clusters. Those have t tests, on the number of clusters less that of coefficients.
@@ -110,6 +121,8 @@ def gee(
     call = Call.of(gee, locals())
     family = resolve_family(family, link)
     choose("cov_type", cov_type, ("robust", "naive", *CORRECTIONS))
+    if choose("method", method, METHODS) != "moment" and df_correction:
+        raise DataError(f"df_correction is for method='moment', not {method!r}.")
     scale = None if scale is None else positive("scale", scale)
     frame = call.frame(_GRAMMAR)
     with own_threads(*frame.x.shape):
@@ -128,30 +141,25 @@ def _fit(
     df_correction: bool,
 ) -> GEEResults:
     kind = structure_type(corstr)
-    if not frame.subject:
-        raise FormulaError(f"gee needs the clusters: write {frame.formula.text} | subject.")
-    if kind.needs_time and "time" not in frame.roles:
-        raise DataError(
-            f"The {kind.name} working correlation depends on which visit each row is. Name the "
-            "column of visit times, as in time='visit'."
-        )
-    visits = read_visits(frame)
+    subjects, visits = read_times(frame, kind, "gee")
     response = read_response(frame, family)
-    order = order_rows(frame, frame.subject, visits if kind.needs_time else None, kind.by_pattern)
+    order = order_rows(frame, subjects, visits if kind.needs_time else None, kind.by_pattern)
     start, warnings = fit_independent(frame, family, response, order, rough=True)
-    if not start.z.size:
-        cause = str(warnings[-1]) if start.divergence else "The formula has no terms."
-        raise DataError(f"There is no coefficient to estimate. {cause}")
-    warnings += cluster_warnings(frame, frame.subject, start.basis.rank)
+    check_has_coefficients(start, warnings)
+    warnings += cluster_warnings(frame, subjects, start.basis.rank)
 
     lost_df = start.z.shape[1] * df_correction
-    panel = _panel(frame, visits, response, start, lost_df)
+    panel = Panel.of(frame, visits, response, start, lost_df)
     if panel.largest == 1 and kind is not Structure:
         kind = Structure
         warnings.append(
             ModelWarning("No cluster has two rows, so the fit is that of independence.")
         )
     structure = Fixed(panel, corstr) if kind is Fixed else kind(panel)
+    if (method := call.options["method"]) != "moment" and kind not in (Structure, Fixed):
+        if not isinstance(structure, OneParameter):
+            raise DataError(f"method={method!r} is for corstr='exchangeable', 'ar1' or 'ma1'.")
+        structure = QuadraticEstimator(structure, panel, method == "qls", scale)
     n_rows = float(response.counts[start.rows].sum())
     if n_rows <= start.z.shape[1]:
         raise DataError(f"{n_rows:.0f} rows are too few for {start.z.shape[1]} coefficients.")
@@ -163,6 +171,9 @@ def _fit(
     bread = invert(equations.information)
     counts = None if frame.counts is None else frame.counts[start.rows[panel.bounds[:-1]]]
     scale = scale or equations.pearson / (n_rows - lost_df)
+    if isinstance(structure, QuadraticEstimator):
+        drifts = _drifts(start, solution.coef)[:, None] * start.z
+        scale, correlation = structure.scale, structure.with_error(drifts, equations.scores @ bread)
     covs = {"robust": sandwich(bread, meat(equations.scores, counts)), "naive": scale * bread}
     df = int(len(equations.scores) if counts is None else counts.sum()) - len(bread)
     if cov_type in CORRECTIONS:
@@ -171,7 +182,7 @@ def _fit(
                 f"cov_type={cov_type!r} needs more clusters than coefficients for its t tests, and "
                 f"there are {df + len(bread)} for {len(bread)}. Use fewer terms."
             )
-        name = partial(_name_cluster, frame.subject, start.rows[panel.bounds[:-1]])
+        name = partial(_name_cluster, subjects, start.rows[panel.bounds[:-1]])
         scores = corrected_scores(cov_type, equations, bread, start.transform, counts, name)
         covs[cov_type] = sandwich(bread, meat(scores, counts))
     return GEEResults(
@@ -183,6 +194,8 @@ def _fit(
         _visits=visits,
         _correlation=correlation,
         _df=df,
+        _panel=panel,
+        _rows=start.rows,
         converged=solution.converged and not start.divergence,
         iterations=solution.iterations,
         warnings=tuple(warnings),
@@ -190,6 +203,13 @@ def _fit(
         cov_type=cov_type,
         scale=scale,
     )
+
+
+def _drifts(start: IndependentFit, coef: Floats) -> Floats:
+    """The derivative of each row's log SD in its linear predictor."""
+    family = start.scoring.family
+    mu, slopes = inverse_link(family, start.z @ coef + start.outcome.offset)
+    return slopes * family.log_variance_slopes(mu) / 2
 
 
 def _name_cluster(subjects: Groups, first_rows: Indices, cluster: int) -> str:
@@ -208,22 +228,6 @@ def _check_solution(
     if cov_type != "robust" or not solution.converged:
         raise DataError(f"{problem}. {_SIMPLER}")
     return [ModelWarning(f"{problem}, so the estimates may be needlessly imprecise. {_SIMPLER}")]
-
-
-def _panel(
-    frame: Frame, visits: Visits | None, response: Response, start: IndependentFit, lost_df: int
-) -> Panel:
-    assert frame.subject
-    rows = start.rows
-    subjects = frame.subject.factor.codes[rows]
-    bounds = np.flatnonzero(np.concatenate(([True], subjects[1:] != subjects[:-1], [True])))
-    codes = visits.codes[rows] if visits else rows[:0]
-    if frame.counts is None:
-        return Panel(
-            bounds, visits, codes, response.counts[: len(rows)], start.outcome.weights, lost_df
-        )
-    root_counts = np.sqrt(frame.counts[rows])
-    return Panel(bounds, visits, codes, root_counts, start.outcome.weights / root_counts, lost_df)
 
 
 def _solve(

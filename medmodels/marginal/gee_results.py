@@ -11,19 +11,20 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, positive
-from medmodels.formula import Visits
-from medmodels.marginal.correlation import Correlation
+from medmodels.marginal.clustered import ClusteredResults
+from medmodels.marginal.feasible import MAX_MEAN, Margins
 from medmodels.marginal.leverage import CORRECTIONS
+from medmodels.marginal.panel import Panel
+from medmodels.marginal.quadratic import METHODS
+from medmodels.numerics._families import inverse_link
 from medmodels.numerics._irls import QuasiLikelihood
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.likelihoods import quasi_likelihood
-from medmodels.results import Comparable, Criteria, Facts, MeanResults, Reference, check_same_data
-
-_MAX_ALPHAS_SHOWN = 3
+from medmodels.results import Comparable, Criteria, Facts, Reference, check_same_data
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class GEEResults(MeanResults):
+class GEEResults(ClusteredResults):
     """A marginal model fitted by estimating equations. See `Results` for what every fit has.
 
     Attributes
@@ -31,10 +32,17 @@ class GEEResults(MeanResults):
     family : Family
         The family and its link.
     scale : float
-        The dispersion: the mean squared Pearson residual, unless it was fixed.
+        The dispersion: the mean squared Pearson residual, unless it was fixed. The methods other
+        than moments first make the residuals uncorrelated.
     alpha : float or Series
         The parameter of an exchangeable, AR(1) or MA(1) correlation, and 0 under independence.
         For the others, a Series by lag or by pair of visits. AR(1)'s is per unit of time.
+    alpha_se, alpha_se_conditional : float
+        Its standard error, under quasi-least squares or Gaussian estimation. The second takes the
+        coefficients and the scale as known, as the tables of Chaganty and Mav (2008) do.
+    feasible_range : DataFrame
+        The ``lower`` and ``upper`` values of each parameter that pairs of binary or Poisson
+        responses with the fitted means allow.
     working_correlation : DataFrame
         Over the distinct visits or, with no `time`, over the positions in the largest cluster.
     cov_robust, cov_naive : DataFrame
@@ -44,20 +52,18 @@ class GEEResults(MeanResults):
     """
 
     _covs: Mapping[str, Floats]
-    _visits: Visits | None
-    _correlation: Correlation
     _df: int  # clusters less coefficients, among those that are not separated
+    _panel: Panel
+    _rows: Indices  # those of the panel
 
     @property
-    def alpha(self) -> float | pd.Series[float]:
-        correlation = self._correlation
-        if correlation.entries is None:
-            return float(correlation.per_unit.sum())
-        return pd.Series(correlation.alpha, correlation.alpha_labels, copy=True)
+    def alpha_se_conditional(self) -> float | pd.Series[float]:
+        own = replace(self._correlation, errors=self._correlation.conditional_errors)
+        return self._by_parameter(own.errors_per_unit)
 
     @property
     def working_correlation(self) -> pd.DataFrame:
-        return self._correlation.matrix(self._visits, int(self._sizes.max()))
+        return self._matrix
 
     @property
     def cov_robust(self) -> pd.DataFrame:
@@ -68,9 +74,14 @@ class GEEResults(MeanResults):
         return self._cov("naive")
 
     @property
-    def n_clusters(self) -> int:
-        assert self._frame.subject
-        return self._frame.count_subjects(self._frame.subject)
+    def feasible_range(self) -> pd.DataFrame:
+        if not (margins := self._margins):
+            raise DataError("Only an estimated correlation of binary or Poisson responses has one.")
+        limits = {
+            name: replace(self._correlation, alpha=margins.limits(name == "lower")).per_unit
+            for name in ("lower", "upper")
+        }
+        return pd.DataFrame(limits, self._correlation.alpha_labels)
 
     @checked_options
     def qic(self, scale: float | None = None) -> pd.Series[float]:
@@ -135,10 +146,32 @@ class GEEResults(MeanResults):
         quasi = quasi_likelihood(self.family, outcome.y, outcome.weights, -2 * independence.value)
         return quasi, float((independence.information * self._covs["robust"]).sum())
 
-    @cached_property
-    def _sizes(self) -> Indices:
-        assert self._frame.subject
-        return np.bincount(self._frame.subject.factor.codes)
+    @property
+    def _margins(self) -> Margins | None:
+        is_binary = self._response.is_binary and (self._response.trials == 1).all()
+        if not (len(self._correlation.alpha) and (is_binary or self.family.name == "poisson")):
+            return None
+        means = inverse_link(self.family, self._eta[self._rows])[0]
+        means = means.clip(1e-100, 1 - 1e-16 if is_binary else MAX_MEAN)
+        return Margins(
+            self._panel, self._correlation, means, "binomial" if is_binary else "poisson"
+        )
+
+    def _notes(self) -> list[str]:
+        if not (margins := self._margins):
+            return []
+        correlation, alpha = self._correlation, self._correlation.alpha
+        limits = margins.limits(False, alpha.clip(0))
+        if (alpha < 0).any():
+            limits = np.where(alpha < 0, margins.limits(True), limits)
+        if (beyond := np.abs(alpha) - np.abs(limits)).max() <= 0:
+            return []
+        j, law = beyond.argmax(), "binary" if margins.family == "binomial" else "Poisson"
+        name, limit = correlation.alpha_labels[j], replace(correlation, alpha=limits).per_unit[j]
+        return [
+            f"Caution: no {law} responses with these means have this working correlation. The "
+            f"limit for {name} is {limit:.3g}. Robust standard errors do not need it to be right."
+        ]
 
     def _cov(self, kind: str) -> pd.DataFrame:
         return self._by_terms(replace(self._estimate, working_cov=self._covs[kind]).cov)
@@ -159,30 +192,14 @@ class GEEResults(MeanResults):
         return Criteria(values, [f"QIC is on a scale of {scale:.5g}."])
 
     def _setup(self) -> Facts:
-        assert self._frame.subject
-        low, high = int(self._sizes.min()), int(self._sizes.max())
-        sizes = f"{low} to {high} rows" if low < high else f"{high} row{'s' * (high > 1)}"
         errors = "robust" if self.cov_type == "robust" else "naive (trusting the working model)"
         if df := self._reference.df:
             errors = f"robust, with {CORRECTIONS[self.cov_type]} correction and t on {df} df"
-        return {
-            "Clusters": f"{self.n_clusters} of {self._frame.subject.name}, with {sizes} each",
-            **super()._setup(),
-            "Standard errors": errors,
-        }
+        return super()._setup() | {"Standard errors": errors}
 
     def _statistics(self) -> Facts:
-        correlation = self._correlation
-        text = correlation.name
-        if self._visits and text not in ("independence", "exchangeable"):
-            text += f" in {self._visits.name}"
-        if len(correlation.alpha) > _MAX_ALPHAS_SHOWN:
-            text += f", from {correlation.alpha.min():.4f} to {correlation.alpha.max():.4f}"
-        else:
-            pairs = zip(correlation.alpha_labels, correlation.per_unit.tolist(), strict=True)
-            text += "".join(f", {label} = {alpha:.4g}" for label, alpha in pairs)
-        if correlation.step != 1:
-            text += f" ({correlation.alpha[0]:.4g} at a lag of {correlation.step:.4g})"
+        text, method = self._correlation_text, self._call.options["method"]
+        text += f", by {METHODS[method]}" * (self._correlation.errors is not None)
         fixed = "" if self._call.options["scale"] is None else " (fixed)"
         facts = {"Working correlation": text, "Scale": f"{self.scale:.5g}{fixed}"}
         if self.family.theta:

@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError, listing
-from medmodels.formula import Visits
+from medmodels.formula import Frame, Response, Visits
 from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.regression import IndependentFit
 
 MAX_VISITS = 1_000
+
+
+def whole_lags(lags: Floats) -> Floats:
+    """Those that only rounding keeps from being whole are made so."""
+    whole = np.rint(lags)
+    return np.where(np.abs(lags - whole) < 1e-6, whole, lags)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,37 @@ class Panel:
     root_counts: Floats
     weights: Floats
     lost_df: int
+
+    @classmethod
+    def of(
+        cls,
+        frame: Frame,
+        visits: Visits | None,
+        response: Response,
+        start: IndependentFit,
+        lost_df: int,
+    ) -> Panel:
+        assert frame.subject
+        rows, weights = start.rows, start.outcome.weights
+        subjects = frame.subject.factor.codes[rows]
+        bounds = np.flatnonzero(np.concatenate(([True], subjects[1:] != subjects[:-1], [True])))
+        codes = visits.codes[rows] if visits else rows[:0]
+        if frame.counts is None:
+            return cls(bounds, visits, codes, response.counts[: len(rows)], weights, lost_df)
+        root_counts = np.sqrt(frame.counts[rows])
+        return cls(bounds, visits, codes, root_counts, weights / root_counts, lost_df)
+
+    @property
+    def clusters(self) -> Indices:
+        """Each row's."""
+        return np.arange(len(self.bounds) - 1).repeat(np.diff(self.bounds))
+
+    def pairs(self) -> tuple[Indices, Indices]:
+        """The earlier and the later row of every pair within a cluster."""
+        rows = np.arange(self.bounds[-1])
+        before = rows - self.bounds[self.clusters]
+        later = rows.repeat(before)
+        return np.arange(len(later)) + (rows - before.cumsum()).repeat(before), later
 
     @property
     def largest(self) -> int:
@@ -57,8 +95,7 @@ class Panel:
         gaps[self.bounds[:-1]] = 0
         step = float(gaps.min(where=gaps > 0, initial=np.inf))
         gaps /= step
-        whole = np.rint(gaps)
-        return np.where(np.abs(gaps - whole) < 1e-6, whole, gaps), step
+        return whole_lags(gaps), step
 
     def table_size(self, corstr: str) -> int:
         assert self.visits

@@ -74,6 +74,15 @@ class Family:
         with np.errstate(all="ignore"):
             return _LINKS[self.link](mu)
 
+    def log_variance_slopes(self, mu: Floats) -> Floats:
+        """V'(mu) / V(mu)."""
+        if self.variance == Variance.BINOMIAL:
+            return np.asarray(1 / mu - 1 / (1 - mu).clip(1e-300))
+        if self.variance == Variance.NEGATIVE_BINOMIAL:
+            return 1 / mu + 1 / (mu + (self.theta or np.inf))
+        power = {Variance.MU: 1, Variance.MU_SQUARED: 2, Variance.MU_CUBED: 3}.get(self.variance)
+        return power / mu if power else 0 * mu
+
     def __str__(self) -> str:
         variance = next((name for name, v in _VARIANCES.items() if v == self.variance), "")
         detail = f" with variance {variance}" if self.name == "quasi" else ""

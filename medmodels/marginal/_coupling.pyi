@@ -1,0 +1,3 @@
+from medmodels.numerics.arrays import Floats
+
+def poisson_extremes(first: Floats, second: Floats, lowest: bool) -> Floats: ...

@@ -1,0 +1,124 @@
+"""The correlations that binary and Poisson margins allow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from medmodels.errors import DataError, checked_options, choose
+from medmodels.marginal._coupling import poisson_extremes
+from medmodels.marginal.correlation import Correlation
+from medmodels.marginal.panel import Panel
+from medmodels.numerics.arrays import Floats, Indices, as_numbers
+
+MAX_MEAN = 1e8
+
+
+@checked_options
+def correlation_range(first: Any, second: Any, family: str = "binomial") -> pd.DataFrame:
+    """The least and the greatest correlation of two binary or two Poisson variables.
+
+    Parameters
+    ----------
+    first, second : array_like
+        Their means.
+    family : {"binomial", "poisson"}
+        Their law.
+
+    Returns
+    -------
+    DataFrame
+        ``lower`` and ``upper``, for each pair of means.
+
+    References
+    ----------
+    Chaganty and Mav (2008), in Khattree and Naik (eds), Computational Methods in Biomedical
+    Research. Their formulas for Poisson variables are corrected here.
+
+    Examples
+    --------
+    >>> import medmodels as mm
+    >>> mm.correlation_range(1, [1, 4], "poisson").round(4)
+        lower   upper
+    0 -0.7358  1.0000
+    1 -0.8712  0.9277
+    """
+    choose("family", family, ("binomial", "poisson"))
+    means = [read_means(own, family) for own in (first, second)]
+    if max(own.ndim for own in means) > 1 or len({own.size for own in means} - {1}) > 1:
+        raise DataError("first and second must be single means, or vectors of one length.")
+    a, b = map(np.ravel, np.broadcast_arrays(*means))
+    return pd.DataFrame({k: extremes(a, b, family, k == "lower") for k in ("lower", "upper")})
+
+
+def read_means(given: Any, family: str) -> Floats:
+    means, top = as_numbers("The means", given), 1 if family == "binomial" else MAX_MEAN
+    if not ((means > 0) & (means < top)).all():
+        raise DataError(f"The means must lie strictly between 0 and {top:g}.")
+    return means
+
+
+def extremes(first: Floats, second: Floats, family: str, lowest: bool) -> Floats:
+    if family == "poisson":
+        return poisson_extremes(np.array(first), np.array(second), lowest).clip(-1, 1)
+    second = 1 - second if lowest else second
+    odds = np.sqrt(first * (1 - second) / (second * (1 - first)))
+    return np.asarray((-1 if lowest else 1) * np.minimum(odds, 1 / odds))
+
+
+@dataclass(frozen=True)
+class Margins:
+    """The fitted `means` of a panel's rows, under a working correlation."""
+
+    panel: Panel
+    correlation: Correlation
+    means: Floats
+    family: str
+
+    def limits(self, lowest: bool, within: Floats | None = None) -> Floats:
+        """Those of the parameters. An upper one that lies beyond `within` need not be exact."""
+        first, second, owners, lags = self._pairs(lowest)
+        a, b = self.means[first], self.means[second]
+        if within is not None and self.family == "poisson" and not lowest:
+            # Thinning the larger count gives the root of the means' ratio, so that is feasible.
+            near = np.minimum(a / b, b / a) < within[owners] ** (2 * lags)
+            a, b, owners, lags = a[near], b[near], owners[near], lags[near]
+        sizes = np.abs(extremes(a, b, self.family, lowest))
+        if lowest:  # at an even lag a negative correlation becomes positive
+            sizes[lags % 2 != 1] = extremes(a[lags % 2 != 1], b[lags % 2 != 1], self.family, False)
+        found = np.ones(len(self.correlation.alpha))
+        np.minimum.at(found, owners, sizes if (lags == 1).all() else sizes ** (1 / lags))
+        return -found if lowest else found
+
+    def _pairs(self, lowest: bool) -> tuple[Indices, Indices, Indices, Floats]:
+        """The rows that can bind, the parameter that each pair has, and the power of it."""
+        panel, name = self.panel, self.correlation.name
+        if name in ("ar1", "ma1"):
+            gaps = panel.gaps(name)[0]
+            later = np.flatnonzero(gaps if name == "ar1" else gaps == 1)
+            lags = gaps[later] * (panel.gaps(name)[1] / self.correlation.step)
+            return later - 1, later, np.zeros_like(later), lags
+        if name == "exchangeable":
+            first, second = self._most_unequal(lowest)
+            return first, second, np.zeros_like(first), np.ones(len(first))
+        assert self.correlation.owners is not None
+        first, second = panel.pairs()
+        owners = self.correlation.owners[panel.codes[first], panel.codes[second]]
+        return first, second, owners, np.ones(len(first))
+
+    def _most_unequal(self, lowest: bool) -> tuple[Indices, Indices]:
+        """In each cluster, the rows of the two ends; or the two rows at each end."""
+        panel, means = self.panel, self.means
+        starts, stops = panel.bounds[:-1], panel.bounds[1:]
+        if lowest:
+            order, is_several = np.lexsort((means, panel.clusters)), stops - starts > 1
+            places = np.append(starts[is_several], stops[is_several] - 2)
+            return order[places], order[places + 1]
+        ends = np.empty((2, len(starts)), dtype=np.intp)
+        for end, reduction in zip(ends, (np.minimum, np.maximum), strict=True):
+            rows = np.flatnonzero(means == reduction.reduceat(means, starts)[panel.clusters])
+            end[panel.clusters[rows]] = rows
+        return ends[0], ends[1]
