@@ -12,7 +12,9 @@ from medmodels.errors import DataError, checked_options, choose
 from medmodels.marginal._coupling import poisson_extremes
 from medmodels.marginal.correlation import Correlation
 from medmodels.marginal.panel import Panel
+from medmodels.numerics._families import inverse_link
 from medmodels.numerics.arrays import Floats, Indices, as_numbers
+from medmodels.numerics.families import Family
 
 MAX_MEAN = 1e8
 
@@ -71,54 +73,57 @@ def extremes(first: Floats, second: Floats, family: str, lowest: bool) -> Floats
 
 @dataclass(frozen=True)
 class Margins:
-    """The fitted `means` of a panel's rows, under a working correlation."""
+    """The linear predictor of a panel's binary or Poisson rows, under a working correlation."""
 
     panel: Panel
     correlation: Correlation
-    means: Floats
-    family: str
+    eta: Floats
+    family: Family
+
+    @property
+    def law(self) -> str:
+        return "poisson" if self.family.name == "poisson" else "binomial"
 
     def limits(self, lowest: bool, within: Floats | None = None) -> Floats:
         """Those of the parameters. An upper one that lies beyond `within` need not be exact."""
-        first, second, owners, lags = self._pairs(lowest)
-        a, b = self.means[first], self.means[second]
-        if within is not None and self.family == "poisson" and not lowest:
+        a, b, owners, lags = self._pairs(lowest)
+        if within is not None and self.law == "poisson" and not lowest:
             # Thinning the larger count gives the root of the means' ratio, so that is feasible.
-            near = np.minimum(a / b, b / a) < within[owners] ** (2 * lags)
+            near = np.flatnonzero(np.minimum(a, b) < np.maximum(a, b) * within.max() ** 2)
             a, b, owners, lags = a[near], b[near], owners[near], lags[near]
-        sizes = np.abs(extremes(a, b, self.family, lowest))
+        sizes = np.abs(extremes(a, b, self.law, lowest))
         if lowest:  # at an even lag a negative correlation becomes positive
-            sizes[lags % 2 != 1] = extremes(a[lags % 2 != 1], b[lags % 2 != 1], self.family, False)
+            sizes[lags % 2 != 1] = extremes(a[lags % 2 != 1], b[lags % 2 != 1], self.law, False)
         found = np.ones(len(self.correlation.alpha))
         np.minimum.at(found, owners, sizes if (lags == 1).all() else sizes ** (1 / lags))
         return -found if lowest else found
 
-    def _pairs(self, lowest: bool) -> tuple[Indices, Indices, Indices, Floats]:
-        """The rows that can bind, the parameter that each pair has, and the power of it."""
+    def _means(self, eta: Floats) -> Floats:
+        top = MAX_MEAN if self.law == "poisson" else 1 - 1e-16
+        return inverse_link(self.family, eta)[0].clip(1e-100, top)
+
+    def _pairs(self, lowest: bool) -> tuple[Floats, Floats, Indices, Floats]:
+        """The means of the pairs that can bind, the parameter that each has, and its power."""
         panel, name = self.panel, self.correlation.name
-        if name in ("ar1", "ma1"):
-            gaps = panel.gaps(name)[0]
-            later = np.flatnonzero(gaps if name == "ar1" else gaps == 1)
-            lags = gaps[later] * (panel.gaps(name)[1] / self.correlation.step)
-            return later - 1, later, np.zeros_like(later), lags
         if name == "exchangeable":
-            first, second = self._most_unequal(lowest)
-            return first, second, np.zeros_like(first), np.ones(len(first))
+            a, b = map(self._means, self._ends(lowest))
+            return a, b, np.zeros(len(a), dtype=np.intp), np.ones(len(a))
+        means = self._means(self.eta)
+        if name in ("ar1", "ma1"):
+            gaps, step = panel.gaps(name)
+            later = np.flatnonzero(gaps > 0 if name == "ar1" else gaps == 1)
+            lags = gaps[later] * (step / self.correlation.step)
+            return means[later - 1], means[later], np.zeros_like(later), lags
         assert self.correlation.owners is not None
         first, second = panel.pairs()
         owners = self.correlation.owners[panel.codes[first], panel.codes[second]]
-        return first, second, owners, np.ones(len(first))
+        return means[first], means[second], owners, np.ones(len(first))
 
-    def _most_unequal(self, lowest: bool) -> tuple[Indices, Indices]:
-        """In each cluster, the rows of the two ends; or the two rows at each end."""
-        panel, means = self.panel, self.means
-        starts, stops = panel.bounds[:-1], panel.bounds[1:]
-        if lowest:
-            order, is_several = np.lexsort((means, panel.clusters)), stops - starts > 1
-            places = np.append(starts[is_several], stops[is_several] - 2)
-            return order[places], order[places + 1]
-        ends = np.empty((2, len(starts)), dtype=np.intp)
-        for end, reduction in zip(ends, (np.minimum, np.maximum), strict=True):
-            rows = np.flatnonzero(means == reduction.reduceat(means, starts)[panel.clusters])
-            end[panel.clusters[rows]] = rows
-        return ends[0], ends[1]
+    def _ends(self, lowest: bool) -> tuple[Floats, Floats]:
+        """In each cluster, the least and the greatest predictor; or the two at each end."""
+        starts, stops, eta = self.panel.bounds[:-1], self.panel.bounds[1:], self.eta
+        if not lowest:
+            return np.minimum.reduceat(eta, starts), np.maximum.reduceat(eta, starts)
+        eta, is_several = eta[np.lexsort((eta, self.panel.clusters))], stops - starts > 1
+        places = np.append(starts[is_several], stops[is_several] - 2)
+        return eta[places], eta[places + 1]

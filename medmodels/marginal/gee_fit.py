@@ -185,6 +185,7 @@ def _fit(
         name = partial(_name_cluster, subjects, start.rows[panel.bounds[:-1]])
         scores = corrected_scores(cov_type, equations, bread, start.transform, counts, name)
         covs[cov_type] = sandwich(bread, meat(scores, counts))
+    has_range = family.name == "poisson" or (response.is_binary and response.trials.max() == 1)
     return GEEResults(
         _call=call,
         _frame=frame,
@@ -195,7 +196,7 @@ def _fit(
         _correlation=correlation,
         _df=df,
         _panel=panel,
-        _rows=start.rows,
+        _ordered=_predictor(start, solution.coef) if has_range else None,
         converged=solution.converged and not start.divergence,
         iterations=solution.iterations,
         warnings=tuple(warnings),
@@ -205,10 +206,14 @@ def _fit(
     )
 
 
+def _predictor(start: IndependentFit, coef: Floats) -> Floats:
+    return start.z @ coef + start.outcome.offset
+
+
 def _drifts(start: IndependentFit, coef: Floats) -> Floats:
     """The derivative of each row's log SD in its linear predictor."""
     family = start.scoring.family
-    mu, slopes = inverse_link(family, start.z @ coef + start.outcome.offset)
+    mu, slopes = inverse_link(family, _predictor(start, coef))
     return slopes * family.log_variance_slopes(mu) / 2
 
 

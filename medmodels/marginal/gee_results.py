@@ -12,13 +12,12 @@ import pandas as pd
 
 from medmodels.errors import DataError, checked_options, positive
 from medmodels.marginal.clustered import ClusteredResults
-from medmodels.marginal.feasible import MAX_MEAN, Margins
+from medmodels.marginal.feasible import Margins
 from medmodels.marginal.leverage import CORRECTIONS
 from medmodels.marginal.panel import Panel
 from medmodels.marginal.quadratic import METHODS
-from medmodels.numerics._families import inverse_link
 from medmodels.numerics._irls import QuasiLikelihood
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.likelihoods import quasi_likelihood
 from medmodels.results import Comparable, Criteria, Facts, Reference, check_same_data
 
@@ -54,7 +53,7 @@ class GEEResults(ClusteredResults):
     _covs: Mapping[str, Floats]
     _df: int  # clusters less coefficients, among those that are not separated
     _panel: Panel
-    _rows: Indices  # those of the panel
+    _ordered: Floats | None  # the panel's linear predictor, if its responses are binary or Poisson
 
     @property
     def alpha_se_conditional(self) -> float | pd.Series[float]:
@@ -148,14 +147,9 @@ class GEEResults(ClusteredResults):
 
     @property
     def _margins(self) -> Margins | None:
-        is_binary = self._response.is_binary and (self._response.trials == 1).all()
-        if not (len(self._correlation.alpha) and (is_binary or self.family.name == "poisson")):
+        if self._ordered is None or not len(self._correlation.alpha):
             return None
-        means = inverse_link(self.family, self._eta[self._rows])[0]
-        means = means.clip(1e-100, 1 - 1e-16 if is_binary else MAX_MEAN)
-        return Margins(
-            self._panel, self._correlation, means, "binomial" if is_binary else "poisson"
-        )
+        return Margins(self._panel, self._correlation, self._ordered, self.family)
 
     def _notes(self) -> list[str]:
         if not (margins := self._margins):
@@ -166,7 +160,7 @@ class GEEResults(ClusteredResults):
             limits = np.where(alpha < 0, margins.limits(True), limits)
         if (beyond := np.abs(alpha) - np.abs(limits)).max() <= 0:
             return []
-        j, law = beyond.argmax(), "binary" if margins.family == "binomial" else "Poisson"
+        j, law = beyond.argmax(), "binary" if margins.law == "binomial" else "Poisson"
         name, limit = correlation.alpha_labels[j], replace(correlation, alpha=limits).per_unit[j]
         return [
             f"Caution: no {law} responses with these means have this working correlation. The "
