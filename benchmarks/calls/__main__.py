@@ -1,7 +1,7 @@
-"""Time the survival calls, or those for trials, beside their peers, and print a Markdown table.
+"""Time groups of calls beside their peers, and print a Markdown table.
 
 The exit status is 1 if medmodels fails, or a peer's number differs from ours by over 1e-4 of it
-(1e-3 in trials, where R's searches and its multivariate t are rougher).
+(1e-3 outside survival, where R's searches are rougher).
 """
 
 import argparse
@@ -64,14 +64,15 @@ def main():
     options, worker, status = parser.parse_args(), ["-m", "benchmarks.calls.worker"], 0
     commands = {
         OURS: [sys.executable, *worker, OURS],
-        "R": [options.rscript, "benchmarks/calls/worker.R"],
         "PyPI survival": [options.peer_python, *worker, "survival"],
         "lifelines": [options.peer_python, *worker, "lifelines"],
         "statsmodels": [options.peer_python, *worker, "statsmodels"],
     }
     print("| Call | Rows | medmodels | Peak | Fastest peer | Ratio |\n" + "| --- " * 6 + "|")
     for name in (n for given in options.names or GROUPS for n in GROUPS.get(given, [given])):
-        tolerance = 1e-3 if name in GROUPS["trials"] else 1e-4
+        group = next(group for group, calls in GROUPS.items() if name in calls)
+        commands["R"] = [options.rscript, "benchmarks/calls/worker.R", group]
+        tolerance = 1e-4 if group == "survival" else 1e-3
         for rows in (call := CALLS[name]).sizes:
             with TemporaryDirectory() as folder:
                 frame = call.data(np.random.default_rng(SEED), rows)
@@ -79,6 +80,7 @@ def main():
                 found = {
                     k: measure([*v, name.partition("/")[0], folder], options.timeout)
                     for k, v in commands.items()
+                    if k in (OURS, "R") or group in ("survival", "trials")
                 }
             if not found[OURS]:
                 return 1

@@ -87,6 +87,24 @@ def visits(rng, rows, n_visits=8, missed=0.0):
     return pd.DataFrame(columns)
 
 
+def candidates(rng, rows, terms, kind="normal"):
+    """Covariates with a correlation of 0.5, a quarter of which matter, and five rows a subject."""
+    x = (rng.normal(size=(rows, terms)) + rng.normal(size=(rows, 1))) / 2**0.5
+    effects = np.where(np.arange(terms) % 4, 0, rng.normal(size=terms))
+    eta, subject = x @ effects / np.linalg.norm(effects), np.arange(rows) // 5
+    frame = pd.DataFrame(x, columns=simulate.covariate_names(terms))
+    if kind == "survival":
+        return frame.assign(time=rng.exponential(np.exp(-eta)), status=rng.integers(2, size=rows))
+    y = eta + rng.logistic(size=rows)
+    if kind.endswith("panel"):
+        y, frame = y + rng.normal(size=rows)[subject], frame.assign(id=subject)
+    return frame.assign(y=(y > 0) * 1 if kind.startswith("binary") else y)
+
+
+def among(terms, kind="normal"):
+    return partial(candidates, terms=terms, kind=kind)
+
+
 class Call(NamedTuple):
     title: str
     data: Callable[..., pd.DataFrame] = trial
@@ -137,5 +155,24 @@ TRIALS = {
     "type_2": Call("Type 2 likelihood ratios, from `glm`", visits, (400, 120_000)),
     "bias_reduced": Call("GEE with Mancl and DeRouen's errors", visits, (160, 12_000)),
 }
-GROUPS = {"survival": SURVIVAL, "trials": TRIALS}
-CALLS = SURVIVAL | TRIALS
+SELECTION = {
+    "qic": Call("All 1,024 subsets of a binary GEE by QIC", among(10, "binary panel"), (1_000,), 50),
+    "qic/small": Call("The same, of 50 subjects", among(10, "binary panel"), (250,), 50),
+    "subsets": Call("Linear best subsets, 10 terms", among(10), (300, 300_000)),
+    "subsets/25": Call("Linear best subsets, 25 terms", among(25), (1_000,)),
+    "subsets/40": Call("Linear best subsets, 40 terms", among(40), (1_000,)),
+    "lasso": Call("Linear lasso path, 10 terms", among(10), (300, 300_000)),
+    "lasso/100": Call("Linear lasso path, 100 terms", among(100), (1_000, 50_000)),
+    "lasso/500": Call("Linear lasso path, 500 terms", among(500), (5_000,)),
+    "logistic": Call("Logistic lasso path, 10 terms", among(10, "binary"), (300, 100_000)),
+    "logistic/100": Call("Logistic lasso path, 100 terms", among(100, "binary"), (1_000, 20_000)),
+    "logistic/500": Call("Logistic lasso path, 500 terms", among(500, "binary"), (5_000,)),
+    "cox_lasso": Call("Cox lasso path, 30 terms", among(30, "survival"), (300, 20_000)),
+    "cv_lasso": Call("Linear lasso, 10 folds, 50 terms", among(50), (500, 50_000)),
+    "cv_logistic": Call("Logistic lasso, 10 folds, 50 terms", among(50, "binary"), (500, 10_000)),
+    "lars": Call("LARS path, 100 terms", among(100), (1_000, 50_000)),
+    "step_glm": Call("Backward steps, logistic, 20 terms", among(20, "binary"), (300, 20_000)),
+    "step_cox": Call("Backward steps, Cox, 20 terms", among(20, "survival"), (300, 10_000)),
+}
+GROUPS = {"survival": SURVIVAL, "trials": TRIALS, "selection": SELECTION}
+CALLS = {name: call for group in GROUPS.values() for name, call in group.items()}

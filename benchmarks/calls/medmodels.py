@@ -18,6 +18,18 @@ def by_visit(fit):
     return shown(shown(mm.emmeans(fit, "~ arm | visit")).contrast("trt.vs.ctrl", adjust="none"))
 
 
+def lasso(full, folds=False):
+    def path(d):
+        tuning = {"criterion": "cv", "folds": np.arange(len(d)) % 10} if folds else {}
+        return shown(mm.penalized(full(d), **tuning))
+
+    return path
+
+
+def midway(column):
+    return lambda path: path.table[column][29]
+
+
 def base_error(fit):
     return fit.bse["base"]
 
@@ -133,4 +145,20 @@ CALLS = {
         ),
         base_error,
     ),
+    "qic": (
+        lambda d: shown(mm.best_subset(mm.gee("y ~ . | id", d, family="binomial", corstr="exchangeable"))),
+        lambda found: found.table["QIC"][0],
+    ),
+    "subsets": (
+        lambda d: shown(mm.best_subset(mm.lm("y ~ .", d), criterion="cp", n_best=1)),
+        lambda found: found.table["Cp"][0],
+    ),
+    "lasso": (lasso(gaussian := lambda d: mm.lm("y ~ .", d)), midway("deviance")),
+    "logistic": (lasso(binary := lambda d: mm.glm("y ~ .", d, family="binomial")), midway("deviance")),
+    "cox_lasso": (lasso(hazards := lambda d: mm.coxph("Surv(time, status) ~ .", d)), midway("lambda")),
+    "cv_lasso": (lasso(gaussian, folds=True), midway("CV")),
+    "cv_logistic": (lasso(binary, folds=True), midway("CV")),
+    "lars": (lambda d: shown(mm.lars(gaussian(d))), midway("deviance")),
+    "step_glm": (lambda d: shown(mm.step(binary(d))), lambda found: found.table["AIC"].min()),
+    "step_cox": (lambda d: shown(mm.step(hazards(d))), lambda found: found.table["AIC"].min()),
 }

@@ -1,4 +1,4 @@
-# R's mmrm, lmerTest, emmeans and car. `before` has the fits that are made first, and not timed.
+# R's mmrm, lmerTest, emmeans and car.
 suppressMessages({library(mmrm); library(lmerTest); library(emmeans); library(car)})
 emm_options(msg.interaction = FALSE)
 

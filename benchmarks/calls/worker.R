@@ -1,9 +1,7 @@
-# R's survival and cmprsk. Each call returns its number to check.
-suppressMessages({library(survival); library(cmprsk); library(jsonlite)})
+# Print R's best time for a call, and its number. Each group's file has its `calls`, and may have
+# fits to make `before` them, which are not timed.
 source("benchmarks/timing.R")
 
-cox <- Surv(time, status) ~ x1 + x2 + x3
-km <- Surv(time, status) ~ arm
 shown <- function(x) {
   capture.output(print(x))
   x
@@ -12,63 +10,14 @@ summarised <- function(fit) {
   shown(summary(fit))
   fit
 }
-timed <- function(formula, d) {
-  tail(coef(summarised(coxph(formula, d, tt = function(x, t, ...) x * log(t)))), 1)
-}
-moves <- function(d) {
-  d$state <- factor(d$state, c("censored", "mild", "severe", "dead"))
-  coxph(Surv(start, stop, state) ~ x1 + treated, d, id = id, ties = "breslow", robust = FALSE,
-        model = TRUE)
-}
 
-calls <- list(
-  km = function(d) shown(survfit(km, d))$surv[6],
-  km_weighted = function(d) shown(survfit(Surv(time, status) ~ arm, d, weights = weight, robust = TRUE))$std.err[16],
-  km_at = function(d) {
-    quantile(curves <- survfit(km, d))
-    summary(curves, c(365, 730), rmean = 1000)$surv[1]
-  },
-  aj = function(d) shown(survfit(Surv(time, factor(cause)) ~ arm, d))$std.err[16, 1],
-  log_rank = function(d) shown(survdiff(Surv(time, status) ~ arm + strata(treated), d))$chisq,
-  gray = function(d) shown(cuminc(d$time, d$cause, d$arm)$Tests)[1, 1],
-  schoenfeld = function(d) max(resid(coxph(cox, d, x = TRUE), "schoenfeld")),
-  dfbeta = function(d) max(resid(coxph(cox, d, x = TRUE), "dfbeta")),
-  zph = function(d) cox.zph(coxph(cox, d, x = TRUE))$table[4, 1],
-  cox_curves = function(d) survfit(coxph(cox, d, model = TRUE), d[1:5, ])$lower[21, 1],
-  tt = function(d) timed(Surv(time, status) ~ x1 + x2 + x3 + treated + tt(treated), d),
-  tt_continuous = function(d) timed(Surv(time, status) ~ x1 + x2 + x3 + tt(x1), d),
-  clogit = function(d) summarised(clogit(case ~ x1 + x2 + x3 + strata(set), d))$loglik[2],
-  weibull = function(d) summarised(survreg(cox, d))$scale,
-  lognormal = function(d) {
-    summarised(survreg(Surv(low, high, type = "interval2") ~ x1 + x2 + x3, d, dist = "lognormal"))$scale
-  },
-  quantiles = function(d) predict(survreg(cox, d), d, type = "quantile", p = 0.25, se.fit = TRUE)$se.fit[1],
-  rates = function(d) {
-    sqrt(vcov(summarised(coxph(Surv(start, stop, status) ~ x1 + treated, d, id = id, ties = "breslow")))[1])
-  },
-  finegray = function(d) {
-    rows <- finegray(Surv(time, factor(cause)) ~ x1 + x2 + x3 + id, d)
-    formula <- Surv(fgstart, fgstop, fgstatus) ~ x1 + x2 + x3 + cluster(id)
-    coef(summarised(coxph(formula, rows, weights = fgwt, ties = "breslow")))[1]
-  },
-  crr = function(d) summarised(crr(d$time, d$cause, d[c("x1", "x2", "x3")]))$coef[1],
-  multistate = function(d) summarised(moves(d))$loglik[2],
-  transitions = function(d) max(summary(survfit(moves(d), d[1, ], stype = 1), 100)$pstate),
-  split = function(d) nrow(survSplit(cox, d, cut = 1:10 * 180)),
-  tmerge = function(d) {
-    patients <- d[seq(3, nrow(d), 3), ]
-    rows <- tmerge(patients, patients, id, tstop = stop)
-    nrow(tmerge(rows, d, id, ill = event(stop, status), since = tdc(start, x1)))
-  }
-)
-
-arguments <- commandArgs(trailingOnly = TRUE)
+arguments <- setNames(as.list(commandArgs(trailingOnly = TRUE)), c("group", "name", "folder"))
 before <- list()
-if (!arguments[1] %in% c(names(calls), "firth")) source("benchmarks/calls/trials.R")
-if (arguments[1] %in% names(calls)) {
-  job <- read_json(file.path(arguments[2], "job.json"))
-  frame <- read_frame(job, arguments[2])
-  if (arguments[1] %in% names(before)) frame <- before[[arguments[1]]](frame)
-  found <- repeat_call(function() calls[[arguments[1]]](frame), job$budgets)
+source(sprintf("benchmarks/calls/%s.R", arguments$group))
+if (arguments$name %in% names(calls)) {
+  job <- jsonlite::read_json(file.path(arguments$folder, "job.json"))
+  frame <- read_frame(job, arguments$folder)
+  if (arguments$name %in% names(before)) frame <- before[[arguments$name]](frame)
+  found <- repeat_call(function() calls[[arguments$name]](frame), job$budgets)
   cat(min(found$seconds), format(found$result, digits = 12))
 }

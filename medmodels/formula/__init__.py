@@ -6,7 +6,7 @@ The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expres
 
 from medmodels.formula.call import Memory
 from medmodels.formula.clock import Clock, name_functions
-from medmodels.formula.columns import as_pandas, evaluate
+from medmodels.formula.columns import as_pandas, evaluate, read_again
 from medmodels.formula.contrasts import Coding, polynomial_contrasts
 from medmodels.formula.design import Block, Design, check_size
 from medmodels.formula.effects import Effects, read_effects
@@ -70,6 +70,7 @@ __all__ = [
     "numeric",
     "order_rows",
     "polynomial_contrasts",
+    "read_again",
     "read_effects",
     "read_flag",
     "read_formula",

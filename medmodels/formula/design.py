@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import starmap
 from typing import NamedTuple
@@ -41,6 +41,11 @@ class Block(NamedTuple):
     columns: slice
     scope: frozenset[int] = frozenset([0])
     prebuilt: frozenset[str] = frozenset()
+
+    @property
+    def parts(self) -> frozenset[Hashable]:
+        """A term is a margin of those that have all of these, and more."""
+        return self.prebuilt or frozenset(self.variables)
 
 
 @dataclass(frozen=True)

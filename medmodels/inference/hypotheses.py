@@ -5,7 +5,7 @@ It is stated in the levels of the term's factors, so that their coding does not 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
@@ -29,7 +29,7 @@ class Hypotheses:
 
     def above(self, term: Block) -> list[Block]:
         """The interactions that contain a term."""
-        return [b for b in self.blocks if _parts(term) < _parts(b) and term.scope & b.scope]
+        return [b for b in self.blocks if term.parts < b.parts and term.scope & b.scope]
 
     def own(self, term: Block) -> Floats:
         """That its effects are zero where those of the terms `above` it are."""
@@ -152,10 +152,6 @@ class Hypotheses:
 
 def _coded(block: Block) -> dict[Node, Coding]:
     return dict(zip(block.variables, block.codings, strict=True))
-
-
-def _parts(block: Block) -> frozenset[Hashable]:
-    return block.prebuilt or frozenset(block.variables)
 
 
 def _product(matrices: Iterable[Floats]) -> Floats:

@@ -9,11 +9,14 @@ from medmodels.marginal.glm_fit import glm, lm
 from medmodels.marginal.glm_results import GLMResults, LMResults
 from medmodels.marginal.mvprobit_fit import mvprobit
 from medmodels.marginal.mvprobit_results import ProbitResults
+from medmodels.marginal.partial_linear_fit import partial_linear
+from medmodels.marginal.partial_linear_results import PartialLinearResults
 
 __all__ = [
     "GEEResults",
     "GLMResults",
     "LMResults",
+    "PartialLinearResults",
     "ProbitResults",
     "correlated_binary",
     "correlated_poisson",
@@ -22,5 +25,6 @@ __all__ = [
     "glm",
     "lm",
     "mvprobit",
+    "partial_linear",
     "qic",
 ]

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from medmodels.errors import (
     DataError,
     ModelWarning,
@@ -19,7 +17,6 @@ from medmodels.errors import (
 from medmodels.formula import (
     Frame,
     Grammar,
-    Groups,
     order_rows,
     read_response,
 )
@@ -27,12 +24,11 @@ from medmodels.marginal._gee import EstimatingEquations
 from medmodels.marginal.clustered import check_has_coefficients
 from medmodels.marginal.correlation import (
     Correlation,
-    Fixed,
-    OneParameter,
     Structure,
     read_times,
     structure_type,
 )
+from medmodels.marginal.equations import build_equations, build_structure
 from medmodels.marginal.gee_results import GEEResults
 from medmodels.marginal.leverage import CORRECTIONS, corrected_scores
 from medmodels.marginal.panel import Panel
@@ -40,7 +36,7 @@ from medmodels.marginal.quadratic import METHODS, QuadraticEstimator
 from medmodels.numerics._families import inverse_link
 from medmodels.numerics._newton import maximize
 from medmodels.numerics._symmetric import invert
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family, resolve_family
 from medmodels.numerics.regression import IndependentFit
 from medmodels.numerics.sandwich import meat, sandwich
@@ -151,25 +147,19 @@ def _fit(
     lost_df = start.z.shape[1] * df_correction
     panel = Panel.of(frame, visits, response, start, lost_df)
     if panel.largest == 1 and kind is not Structure:
-        kind = Structure
         warnings.append(
             ModelWarning("No cluster has two rows, so the fit is that of independence.")
         )
-    structure = Fixed(panel, corstr) if kind is Fixed else kind(panel)
-    if (method := call.options["method"]) != "moment" and kind not in (Structure, Fixed):
-        if not isinstance(structure, OneParameter):
-            raise DataError(f"method={method!r} is for corstr='exchangeable', 'ar1' or 'ma1'.")
-        structure = QuadraticEstimator(structure, panel, method == "qls", scale)
-    n_rows = float(response.counts[start.rows].sum())
+    structure, n_rows = build_structure(panel, call.options), panel.n_rows
     if n_rows <= start.z.shape[1]:
         raise DataError(f"{n_rows:.0f} rows are too few for {start.z.shape[1]} coefficients.")
-    equations, solution = _solve(start, panel, structure, scale, n_rows)
+    equations, solution = _solve(start, panel, structure, scale)
 
     correlation = structure.result()
     warnings += _check_solution(solution, correlation, cov_type)
 
     bread = invert(equations.information)
-    counts = None if frame.counts is None else frame.counts[start.rows[panel.bounds[:-1]]]
+    counts = panel.counts(frame)
     scale = scale or equations.pearson / (n_rows - lost_df)
     if isinstance(structure, QuadraticEstimator):
         drifts = _drifts(start, solution.coef)[:, None] * start.z
@@ -182,7 +172,7 @@ def _fit(
                 f"cov_type={cov_type!r} needs more clusters than coefficients for its t tests, and "
                 f"there are {df + len(bread)} for {len(bread)}. Use fewer terms."
             )
-        name = partial(_name_cluster, subjects, start.rows[panel.bounds[:-1]])
+        name = partial(panel.name, frame)
         scores = corrected_scores(cov_type, equations, bread, start.transform, counts, name)
         covs[cov_type] = sandwich(bread, meat(scores, counts))
     has_range = family.name == "poisson" or (response.is_binary and response.trials.max() == 1)
@@ -217,10 +207,6 @@ def _drifts(start: IndependentFit, coef: Floats) -> Floats:
     return slopes * family.log_variance_slopes(mu) / 2
 
 
-def _name_cluster(subjects: Groups, first_rows: Indices, cluster: int) -> str:
-    return f"{subjects.name} {subjects.factor.labels[subjects.factor.codes[first_rows[cluster]]]}"
-
-
 def _check_solution(
     solution: Solution, correlation: Correlation, cov_type: str
 ) -> list[ModelWarning]:
@@ -236,23 +222,13 @@ def _check_solution(
 
 
 def _solve(
-    start: IndependentFit, panel: Panel, structure: Structure, scale: float | None, n_rows: float
+    start: IndependentFit, panel: Panel, structure: Structure, scale: float | None
 ) -> tuple[EstimatingEquations, Solution]:
-    mean_weight = start.outcome.total_weight / n_rows
-    weighted = np.empty(len(start.rows))
-
-    def update(residuals: Floats, pearson: float) -> None:
-        variance = scale or pearson / (n_rows - panel.lost_df)
-        structure.estimate(
-            np.multiply(residuals, panel.weights, out=weighted), variance / mean_weight
-        )
-
     if start.scoring.is_exact:
         raise DataError("The terms fit the response exactly, which leaves no variance to estimate.")
-    equations = EstimatingEquations(
-        start.scoring.family, start.z, start.outcome, panel.bounds, structure.inverse, update
-    )
+    family = start.scoring.family
+    equations = build_equations(family, start.z, start.outcome, panel, structure, scale)
     coef = start.scoring.solution.coef
     equations.evaluate(coef)
-    tolerance = _TOLERANCE * equations.pearson / n_rows
+    tolerance = _TOLERANCE * equations.pearson / panel.n_rows
     return equations, maximize(equations, coef, tolerance, _MAX_ITERATIONS)

@@ -13,6 +13,7 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, positive
 from medmodels.marginal.clustered import ClusteredResults
 from medmodels.marginal.feasible import Margins
+from medmodels.marginal.gee_candidates import GEECandidates
 from medmodels.marginal.leverage import CORRECTIONS
 from medmodels.marginal.panel import Panel
 from medmodels.marginal.quadratic import METHODS
@@ -203,6 +204,9 @@ class GEEResults(ClusteredResults):
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         part = super()._comparable()
         return part._replace(kind=f"GEE, {part.kind}", is_robust=True)
+
+    def _candidates(self) -> GEECandidates:
+        return GEECandidates(self, common_scale([self]))
 
     def _glance(self) -> dict[str, Any]:
         criteria = self.qic()

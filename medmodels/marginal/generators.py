@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from medmodels.errors import DataError, checked_options, choose, whole
 from medmodels.marginal.feasible import extremes, read_means
-from medmodels.numerics.arrays import Floats, as_numbers
+from medmodels.numerics.arrays import Floats, as_numbers, random_stream
 
 _MAX_VALUES = 500_000_000
 _SLACK = 1e-12
@@ -55,7 +55,7 @@ def correlated_binary(
     array([0.2, 0.3, 0.4])
     """
     mu, matrix, n = _read(means, correlation, n, corstr, "binomial")
-    rng, sds, root = np.random.default_rng(seed), np.sqrt(mu * (1 - mu)), np.linalg.cholesky(matrix)
+    rng, sds, root = random_stream(seed), np.sqrt(mu * (1 - mu)), np.linalg.cholesky(matrix)
     slopes = np.tril(-root.diagonal()[:, None] * np.linalg.inv(root), -1)
     draws = np.zeros((n, len(matrix)), dtype=np.int64)
     for j, own in enumerate(slopes):
@@ -99,7 +99,7 @@ def correlated_poisson(
     array([2., 3., 4.])
     """
     mu, matrix, n = _read(means, correlation, n, corstr, "poisson")
-    rng, m = np.random.default_rng(seed), len(matrix)
+    rng, m = random_stream(seed), len(matrix)
     if len(mu) * m * m > _MAX_VALUES:
         raise DataError(f"{len(mu):,} clusters with {m:,} means of their own are too many at once.")
     shares, rates = np.zeros((len(mu), m, m)), np.zeros((len(mu), m))

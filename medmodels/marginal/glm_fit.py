@@ -10,11 +10,12 @@ import numpy as np
 from medmodels.errors import DataError, ModelWarning, checked_options
 from medmodels.formula import Frame, Grammar, Response, read_response
 from medmodels.marginal.glm_results import GLMResults, LMResults
-from medmodels.marginal.robust import resolve_cov_type, robust_cov
+from medmodels.marginal.robust import Fitted, resolve_cov_type, robust_meat
 from medmodels.numerics._families import Variance
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.families import FAMILIES, Family, resolve_family
 from medmodels.numerics.regression import IndependentFit
+from medmodels.numerics.sandwich import sandwich
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, cluster_warnings, convergence_warnings, fit_independent
 
@@ -133,13 +134,12 @@ def glm(
 def _fit(call: Call, family: Family, results: type[R], clustered_default: str) -> R:
     frame = call.frame(Grammar(call.fitter.__name__))
     with own_threads(*frame.x.shape):
-        return _fit_frame(call, frame, family, results, clustered_default)
+        cov_type = resolve_cov_type(frame, call.options["cov_type"], clustered_default)
+        return results(_call=call, **fit_frame(frame, family, cov_type))
 
 
-def _fit_frame(
-    call: Call, frame: Frame, family: Family, results: type[R], clustered_default: str
-) -> R:
-    cov_type = resolve_cov_type(frame, call.options["cov_type"], clustered_default)
+def fit_frame(frame: Frame, family: Family, cov_type: str) -> dict[str, Any]:
+    """The fields of `GLMResults`."""
     response = read_response(frame, family)
     fit, warnings = fit_independent(frame, family, response, np.arange(frame.rows.n_used))
     if frame.subject:
@@ -154,29 +154,31 @@ def _fit_frame(
     if cov_type == "nonrobust":
         cov *= scale
     elif len(cov):
-        cov = robust_cov(frame, fit, fit.predictor(frame.x, response.outcome.offset), cov, cov_type)
+        eta = fit.predictor(frame.x, response.outcome.offset)
+        fitted = Fitted(fit.scoring.family, fit.rows, fit.z, fit.outcome, eta, fit.basis.rank)
+        cov = sandwich(cov, robust_meat(frame, fitted, cov, cov_type))
     solution = fit.scoring.solution
     warnings += convergence_warnings(solution)
     theta = family.theta
     if family.variance == Variance.NEGATIVE_BINOMIAL and theta is None:
         theta = fit.scoring.family.theta or np.inf
-    return results(
-        _call=call,
-        _frame=frame,
-        _estimate=fit.estimate(solution.coef, cov),
-        _response=response,
-        _has_likelihood=not (family.is_quasi or fractional),
-        _theta_estimated=theta != family.theta,
-        converged=solution.converged and not fit.divergence,
-        iterations=solution.iterations,
-        warnings=tuple(warnings),
-        family=fit.scoring.family,
-        cov_type=cov_type,
-        scale=scale,
-        deviance=fit.scoring.deviance,
-        theta=theta,
-        theta_se=fit.scoring.theta_se,
-    )
+    return {
+        "_frame": frame,
+        "_estimate": fit.estimate(solution.coef, cov),
+        "_response": response,
+        "_has_likelihood": not (family.is_quasi or fractional),
+        "_theta_estimated": theta != family.theta,
+        "_information": fit.scoring.information,
+        "converged": solution.converged and not fit.divergence,
+        "iterations": solution.iterations,
+        "warnings": tuple(warnings),
+        "family": fit.scoring.family,
+        "cov_type": cov_type,
+        "scale": scale,
+        "deviance": fit.scoring.deviance,
+        "theta": theta,
+        "theta_se": fit.scoring.theta_se,
+    }
 
 
 def _scale(frame: Frame, fit: IndependentFit) -> float:

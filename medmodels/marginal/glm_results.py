@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from medmodels.errors import DataError
+from medmodels.marginal.glm_candidates import GLMCandidates
 from medmodels.numerics._families import unit_deviances
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.irls import fit_scoring
@@ -54,6 +55,7 @@ class GLMResults(MeanResults, HasLikelihood):
 
     _has_likelihood: bool
     _theta_estimated: bool
+    _information: Floats
     deviance: float
     theta: float | None
     theta_se: float | None
@@ -140,6 +142,9 @@ class GLMResults(MeanResults, HasLikelihood):
     def _glance(self) -> dict[str, Any]:
         names = ("df_resid", "deviance", "null_deviance", "scale", "llf", "aic", "bic")
         return {name: getattr(self, name) for name in names}
+
+    def _candidates(self) -> GLMCandidates:
+        return GLMCandidates(self)
 
     def _held(self, contrasts: Floats) -> Held | None:
         if self.cov_type != "nonrobust":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ class Panel:
 
     Attributes
     ----------
+    rows
+        The frame's, in this order.
     root_counts, weights
         For each row, the root of its cluster's frequency, and that times its precision weight.
         A product of two rows then carries the frequency once.
@@ -35,6 +38,7 @@ class Panel:
         Subtracted from each count of pairs, as SAS does.
     """
 
+    rows: Indices
     bounds: Indices
     visits: Visits | None
     codes: Indices
@@ -57,9 +61,25 @@ class Panel:
         bounds = np.flatnonzero(np.concatenate(([True], subjects[1:] != subjects[:-1], [True])))
         codes = visits.codes[rows] if visits else rows[:0]
         if frame.counts is None:
-            return cls(bounds, visits, codes, response.counts[: len(rows)], weights, lost_df)
+            return cls(rows, bounds, visits, codes, response.counts[: len(rows)], weights, lost_df)
         root_counts = np.sqrt(frame.counts[rows])
-        return cls(bounds, visits, codes, root_counts, weights / root_counts, lost_df)
+        return cls(rows, bounds, visits, codes, root_counts, weights / root_counts, lost_df)
+
+    @cached_property
+    def n_rows(self) -> float:
+        """Counting frequencies."""
+        return float(np.rint(np.einsum("i,i", self.root_counts, self.root_counts)))
+
+    def counts(self, frame: Frame) -> Floats | None:
+        """The frequency of each cluster."""
+        return None if frame.counts is None else frame.counts[self.rows[self.bounds[:-1]]]
+
+    def name(self, frame: Frame, cluster: int) -> str:
+        assert frame.subject
+        labels = frame.subject.factor
+        return (
+            f"{frame.subject.name} {labels.labels[labels.codes[self.rows[self.bounds[cluster]]]]}"
+        )
 
     @property
     def clusters(self) -> Indices:

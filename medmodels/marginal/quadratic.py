@@ -32,7 +32,7 @@ class QuadraticEstimator(Structure):
         self.base, self.panel, self.is_qls, self.fixed = base, panel, is_qls, fixed
         self.inverse, self.items = base.inverse, products_for(base, panel)
         self.counts = panel.root_counts[panel.bounds[:-1]] ** 2
-        self.n_rows = float(panel.root_counts @ panel.root_counts)
+        self.n_rows = panel.n_rows
         self.sizes = tally(self.items.classes, self.counts[self.items.clusters])
         self.to_pearson = np.sqrt(panel.root_counts / panel.weights)
         low, high = self.items.range

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from medmodels.errors import DataError, choose
 from medmodels.formula import Frame
 from medmodels.numerics._families import pearson_residuals
 from medmodels.numerics._products import cross_product
-from medmodels.numerics.arrays import Floats
-from medmodels.numerics.regression import IndependentFit
-from medmodels.numerics.sandwich import clustered_meat, sandwich
+from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.families import Family
+from medmodels.numerics.irls import Outcome
+from medmodels.numerics.sandwich import clustered_meat
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
+
+
+class Fitted(NamedTuple):
+    """Some of a frame's `rows`, with their columns and linear predictor."""
+
+    family: Family
+    rows: Indices
+    z: Floats
+    outcome: Outcome
+    eta: Floats
+    rank: int
 
 
 def resolve_cov_type(frame: Frame, cov_type: str | None, clustered_default: str) -> str:
@@ -33,13 +47,11 @@ def resolve_cov_type(frame: Frame, cov_type: str | None, clustered_default: str)
     return cov_type
 
 
-def robust_cov(
-    frame: Frame, fit: IndependentFit, eta: Floats, bread: Floats, cov_type: str
-) -> Floats:
-    """The sandwich of MacKinnon and White (1985), or its clustered form (Zeileis et al., 2020)."""
-    residuals, slopes = pearson_residuals(fit.scoring.family, fit.outcome.y, eta)
+def robust_meat(frame: Frame, fit: Fitted, bread: Floats, cov_type: str) -> Floats:
+    """That of MacKinnon and White (1985), or its clustered form (Zeileis et al., 2020)."""
+    residuals, slopes = pearson_residuals(fit.family, fit.outcome.y, fit.eta)
     scores = fit.outcome.weights * residuals * slopes
-    n, rank = frame.n_observations, fit.basis.rank
+    n, rank = frame.n_observations, fit.rank
     if n <= rank:
         raise DataError(f"Robust standard errors need more than {n} rows for {rank} coefficients.")
     if clusters := frame.subject:
@@ -48,7 +60,7 @@ def robust_cov(
         codes = clusters.factor.codes[fit.rows]
         filling = clustered_meat(fit.z * scores[:, None], codes, len(clusters), counts)
         factor = total / (total - 1) * ((n - 1) / (n - rank) if cov_type == "HC1" else 1)
-        return factor * sandwich(bread, filling)
+        return factor * filling
 
     repeats = 1.0 if frame.counts is None else frame.counts[fit.rows]
     squares = scores**2 / repeats
@@ -63,4 +75,4 @@ def robust_cov(
                 "coefficient (leverage 1). Merge levels that have one row."
             )
         squares /= (1 - leverage) ** (1 if cov_type == "HC2" else 2)
-    return sandwich(bread, cross_product(fit.z, squares))
+    return cross_product(fit.z, squares)

@@ -9,12 +9,13 @@ import numpy as np
 
 from medmodels.errors import DataError
 from medmodels.mixed.linear import LinearFit, LinearProblem
+from medmodels.mixed.lmer_candidates import LMMCandidates
 from medmodels.mixed.mixed_results import MixedResults, Surface
 from medmodels.mixed.posterior import Posterior
 from medmodels.mixed.small_sample import SmallSampleResults
 from medmodels.numerics._quasi_newton import Climber
-from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats
+from medmodels.numerics.losses import Errors
 from medmodels.results import Customs, Facts
 from medmodels.results.components import Components
 
@@ -55,24 +56,22 @@ class LMMResults(SmallSampleResults, MixedResults):
         problem, fit, structure = self._problem, self._fit, self._problem.structure
         if structure.n_nested < len(structure.groupings):
             raise DataError("PRESS leaves out whole subjects, and a crossed design has none.")
-        subjects, x, p = structure.groupings[-1], problem.rows.x, len(fit.coef)
-        errors = problem.rows.y - x @ fit.coef
-        # V^-1 times the columns: what is left of them once their random effects are taken out.
-        left, theta = np.column_stack([x, errors]), self._components.theta
-        left[:, :p] -= structure.random_part(theta, self._posterior.shrunk)
-        left[:, p] -= structure.random_part(theta, structure.split(self._modes))
-        left *= problem.weights[:, None]
-        own = np.empty((subjects.n_levels, p, p + 1))
-        for j in range(p):
-            own[:, j] = group_sums(left * x[:, j, None], subjects.codes, subjects.n_levels)
-        information = own[:, :, :p].sum(axis=0)
-        root = np.linalg.inv(np.linalg.cholesky(information))
-        others = information - own[:, :, :p]
-        if p and np.linalg.eigvalsh(root @ others @ root.T).min() < 1e-9:
-            raise DataError("PRESS is undefined: one subject alone determines a coefficient.")
-        shifts = np.linalg.solve(others, own[:, :, p:])[:, :, 0]
-        errors += np.vecdot(x, shifts[subjects.codes])
+        errors = self._errors().left_out(structure.groupings[-1].codes)
         return float((problem.weights * errors**2).sum()) * self.scale / fit.scale
+
+    def _errors(self) -> Errors:
+        problem, structure, theta = self._problem, self._problem.structure, self._components.theta
+        x = problem.rows.x
+        columns = np.column_stack([x, problem.rows.y - x @ self._fit.coef])
+        # V^-1 times the columns is what is left of them once their random effects are taken out.
+        solved = columns.copy()
+        solved[:, :-1] -= structure.random_part(theta, self._posterior.shrunk)
+        solved[:, -1] -= structure.random_part(theta, structure.split(self._modes))
+        solved *= problem.weights[:, None]
+        return Errors(columns, solved, self._components.effects.rows)
+
+    def _candidates(self) -> LMMCandidates:
+        return LMMCandidates(self)
 
     @cached_property
     def _posterior(self) -> Posterior:

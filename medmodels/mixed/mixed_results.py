@@ -17,7 +17,7 @@ from medmodels.mixed.intervals import profile_range
 from medmodels.mixed.posterior import Posterior
 from medmodels.numerics._families import inverse_link
 from medmodels.numerics._newton import Objective
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, random_stream
 from medmodels.numerics.families import PROBABILITY_LINKS
 from medmodels.numerics.likelihoods import draw
 from medmodels.numerics.threads import SERIAL_BLAS
@@ -313,7 +313,7 @@ class MixedResults(MeanResults, HasLikelihood):
         """
         if not positive("n", n).is_integer():
             raise DataError(f"n must be a whole number, not {n}.")
-        rng, rows = np.random.default_rng(seed), new_rows(self._frame, None)
+        rng, rows = random_stream(seed), new_rows(self._frame, None)
         is_new = choose("effects", effects, ("new", "conditional")) == "new"
         eta = np.tile(self._fixed(rows) if is_new else self._eta, (int(n), 1))
         if is_new:

@@ -1,7 +1,7 @@
-"""Names for the array types that pass between Python and the kernels, and two typed helpers."""
+"""Names for the array types that pass between Python and the kernels, and typed helpers."""
 
 import reprlib
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,15 @@ Mask: TypeAlias = NDArray[np.bool_]
 def tally(codes: Indices, weights: Floats | None, n_groups: int = 0) -> Floats:
     """The sum of the weights in each group."""
     return np.bincount(codes, weights, n_groups).astype(np.float64, copy=False)
+
+
+def random_stream(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise DataError(
+            f"seed must be a whole number of 0 or more, or a Generator, not {reprlib.repr(seed)}."
+        ) from None
 
 
 def as_numbers(what: str, values: object) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 
 from medmodels.errors import DataError, flag, whole
 from medmodels.numerics._nuts import Chain, Density
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, random_stream
 from medmodels.numerics.threads import SERIAL_BLAS, run_chunks
 
 _WARM_UP = (15, 25, 40, 80, 200)  # iterations, after each run of which the metric is set
@@ -72,7 +72,7 @@ def sample(
     d = len(centre)
     if plan.chains * plan.draws * d > _MAX_STORED:
         raise DataError(f"The draws would hold over {_MAX_STORED:,} numbers. Ask for fewer.")
-    streams = np.random.default_rng(plan.seed).spawn(plan.chains)
+    streams = random_stream(plan.seed).spawn(plan.chains)
     chains = [_scattered(make(), centre, factor, rng) for rng in streams]
     total, hidden = sum(_WARM_UP) + _TUNING + plan.draws, None if plan.progress else True
 

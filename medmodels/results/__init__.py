@@ -2,6 +2,7 @@
 
 from medmodels.results.base import Results
 from medmodels.results.call import Call
+from medmodels.results.candidates import Candidates, Trial
 from medmodels.results.comparison import Comparable, Criteria, Spread, check_same_data
 from medmodels.results.diagnosis import (
     alias_warnings,
@@ -20,6 +21,7 @@ from medmodels.results.wald import Reference, Test
 
 __all__ = [
     "Call",
+    "Candidates",
     "Comparable",
     "Criteria",
     "Customs",
@@ -32,6 +34,7 @@ __all__ = [
     "Spread",
     "Summary",
     "Test",
+    "Trial",
     "alias_warnings",
     "check_same_data",
     "cluster_warnings",

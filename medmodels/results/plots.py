@@ -92,13 +92,19 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
     return ax
 
 
-def band_plot(curve: pd.DataFrame, rug: Floats, label: str, ratios: bool, ax: Axes | None) -> Axes:
-    """A curve's `fit` between its `lower` and `upper` limits, over a `rug` of the data."""
+def band_plot(
+    curve: pd.DataFrame, rug: Floats, label: str, ratios: bool | None, ax: Axes | None
+) -> Axes:
+    """A curve's `fit` between its limits, over a `rug` of the data.
+
+    It is a log ratio, a difference or, if `ratios` is None, a level with no line of no effect.
+    """
     if ax is None:
         (ax,) = new_axes(1, 6.4, 4.2)
     values = curve[["fit", "lower", "upper"]].to_numpy().T
     fit, lower, upper = np.exp(values) if ratios else values
-    ax.axhline(1 if ratios else 0, **GUIDE)
+    if ratios is not None:
+        ax.axhline(1 if ratios else 0, **GUIDE)
     ax.fill_between(curve.index, lower, upper, color="C0", alpha=0.2, linewidth=0)
     ax.plot(curve.index, fit, color="C0")
     ax.vlines(rug, 0, 0.02, transform=ax.get_xaxis_transform(), color="0.3", linewidth=0.4)

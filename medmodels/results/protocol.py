@@ -9,10 +9,12 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import pandas as pd
 
+from medmodels.errors import DataError
 from medmodels.formula import Frame
 from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.estimate import Estimate
 from medmodels.results.call import Call
+from medmodels.results.candidates import Candidates
 from medmodels.results.comparison import Comparable, Criteria, likelihood_criteria
 from medmodels.results.links import IDENTITY, LOG, Link
 from medmodels.results.profile import Held
@@ -114,6 +116,12 @@ class Model(ABC):
     def _held(self, contrasts: Floats) -> Held | None:
         """None unless the fit has a likelihood, and standard errors that trust it."""
         return None
+
+    def _candidates(self) -> Candidates:
+        raise DataError(
+            "Terms are chosen from a fit of lm, glm, gee, lmer, coxph, clogit or partial_linear, "
+            f"not from a {type(self).__name__}."
+        )
 
     @property
     def _text(self) -> str:

@@ -12,7 +12,7 @@ from medmodels.errors import DataError, checked_options, listing, whole
 from medmodels.formula import Factor, Grammar, model_frame, numeric
 from medmodels.formula.table import Table
 from medmodels.numerics._rows import group_order
-from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask, random_stream
 from medmodels.sampling.law import interval_labels, read_categories, read_cutpoints
 from medmodels.sampling.strata import read_levels
 
@@ -92,7 +92,7 @@ def ods_sample(
     size, sizes = read_sizes(n_srs, n_supplement, values.labels)
     levels, width = read_levels(frame), len(sizes)
     rng, where = (
-        np.random.default_rng(seed),
+        random_stream(seed),
         [f" where {label}" * bool(label) for label in levels.labels],
     )
     is_random = _draw(levels.codes, np.full(len(where), size), where, rng)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, whole
-from medmodels.numerics.arrays import Floats, as_numbers
+from medmodels.numerics.arrays import Floats, as_numbers, random_stream
 from medmodels.statespace._branching import simulate_epidemic
 from medmodels.statespace.incubation import check_law
 
@@ -107,7 +107,7 @@ class EpidemicChain:
             *(self.susceptible, self.infective, self.infection, onset),
             *(self.death_susceptible, death, self.recruitment),
             whole("n", n, 1, 10**8 // steps),
-            np.random.default_rng(seed),
+            random_stream(seed),
         )
         index = pd.MultiIndex.from_product([range(n), range(steps)], names=["path", "step"])
         return pd.DataFrame(paths.reshape(-1, 4), index, _STATES)

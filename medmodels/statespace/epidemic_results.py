@@ -11,7 +11,7 @@ import pandas as pd
 
 from medmodels.errors import DataError, checked_options, choose, listing, positive, whole
 from medmodels.formula import new_rows
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, random_stream
 from medmodels.results import Customs, Facts
 from medmodels.results.plots import trend_plot
 from medmodels.results.sampled import SampledResults, credible_limits
@@ -218,7 +218,7 @@ class EpidemicResults(SampledResults):
         >>> fit.simulate(100, seed=1).shape
         (16, 100)
         """
-        frame, rng = self._frame, np.random.default_rng(seed)
+        frame, rng = self._frame, random_stream(seed)
         means = self._reported(self._counts.periods, frame.x, frame.offset)
         chosen = rng.integers(len(means), size=whole("n", n, 1, 10**8 // self.nobs))
         return pd.DataFrame(self._draw(means[chosen], chosen, rng).T, frame.rows.labels)
@@ -333,7 +333,7 @@ class EpidemicResults(SampledResults):
         return np.asarray(self._course(ahead).cases[:, periods] * factors)
 
     def _draw(self, means: Floats, draws: Indices | slice, seed: Any) -> Any:
-        rng, squares = np.random.default_rng(seed), self._variation[draws, None] ** 2
+        rng, squares = random_stream(seed), self._variation[draws, None] ** 2
         return rng.poisson(rng.gamma(1 / squares, means * squares))
 
     def _index(self, periods: Indices) -> pd.Index[Any]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, positive, whole
-from medmodels.numerics.arrays import Floats, Indices, as_numbers
+from medmodels.numerics.arrays import Floats, Indices, as_numbers, random_stream
 from medmodels.statespace._branching import simulate_cells
 from medmodels.statespace._stages import MAX_STAGES
 from medmodels.statespace.grid import count_steps
@@ -163,7 +163,7 @@ class Pathway(_Onset):
         if not (means < _MAX_CELLS).all():
             raise DataError(f"A person would have over {_MAX_CELLS:g} cells by then.")
         mutation, birth, death = self._chances(stops[-1])
-        counts = simulate_cells(mutation, birth, death, stops, people, np.random.default_rng(seed))
+        counts = simulate_cells(mutation, birth, death, stops, people, random_stream(seed))
         index = pd.MultiIndex.from_product([pd.RangeIndex(n, name="person"), self._index(stops)])
         return pd.DataFrame(counts.reshape(len(index), -1), index, self._stages)
 

@@ -22,7 +22,7 @@ from medmodels.errors import (
     whole,
 )
 from medmodels.formula import BAND, Frame, new_rows
-from medmodels.numerics.arrays import Floats, tally
+from medmodels.numerics.arrays import Floats, random_stream, tally
 from medmodels.results import Comparable, Customs, Facts, Reference, Results
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import trend_plot
@@ -222,7 +222,7 @@ class StageResults(Results):
         >>> fit.simulate(100, seed=1).shape
         (72, 100)
         """
-        rng, groups = np.random.default_rng(seed), self._groups
+        rng, groups = random_stream(seed), self._groups
         shape = whole("n", n, 1, 10**8 // self.nobs), self.nobs
         means, sizes = groups.expected(self._plausible(n, rng)), groups.unsorted(groups.sizes)
         counts = (

@@ -12,7 +12,7 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, choose, listing, whole
 from medmodels.formula import Frame, NewRows, new_rows
 from medmodels.formula.values import label_of
-from medmodels.numerics.arrays import Floats, Indices, Mask, as_numbers, tally
+from medmodels.numerics.arrays import Floats, Indices, Mask, as_numbers, random_stream, tally
 from medmodels.numerics.families import Family
 from medmodels.results import Comparable, Customs, Facts, Results
 from medmodels.results.likelihood import HasLikelihood
@@ -273,7 +273,7 @@ class LocalTrendResults(Results, HasLikelihood):
         >>> mm.local_trend("D ~ 1", yearly, time="P").simulate(100, seed=1).shape
         (54, 100)
         """
-        rng, count = np.random.default_rng(seed), whole("n", n, 1, 10**9 // len(self._model.y))
+        rng, count = random_stream(seed), whole("n", n, 1, 10**9 // len(self._model.y))
         draws = self._model.simulate(self._variances, self._smoothed, count, rng)
         return pd.DataFrame(draws, self._rows.rows.labels)
 

@@ -14,6 +14,7 @@ from medmodels.numerics.arrays import Floats
 from medmodels.numerics.restricted import holding
 from medmodels.results import Comparable, Customs, Facts, Held, Reference
 from medmodels.results.likelihood import HasLikelihood
+from medmodels.survival.cox_candidates import CoxCandidates
 from medmodels.survival.curves import Curves
 from medmodels.survival.firth import FirthCohort, Profiled
 from medmodels.survival.intervals import Interval
@@ -175,6 +176,9 @@ class CoxResults(PartialResults, HasLikelihood):
     def _glance(self) -> dict[str, Any]:
         names = ("n_events", "concordance", "concordance_se", "llf", "aic", "bic")
         return {name: getattr(self, name) for name in names}
+
+    def _candidates(self) -> CoxCandidates:
+        return CoxCandidates(self)
 
     def _held(self, contrasts: Floats) -> Held | None:
         if self.robust:

@@ -1,0 +1,3 @@
+from medmodels.numerics.arrays import Floats, Indices
+
+def window_sums(times: Floats, values: Floats, bounds: Indices, width: float) -> Floats: ...
