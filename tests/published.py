@@ -41,6 +41,13 @@ def gardiner(variables):
     assert tables[6].to_numpy().tolist() == [[1, 120, 16], [53, 0, 67]]
     assert tables[8].to_numpy().tolist() == [[137, 120, 17], [137, 16, 121], [120, 67, 53]]
     assert round(-2 * variables["full"].llf, 3) == 683.042
+    multiple, single = variables["paths"].values()
+    assert_near(multiple.table["statistic"][1:], [46.002, 16.840, 17.009], 5e-4)
+    assert multiple.table["test_df"].tolist()[1:] == [7, 4, 2]
+    assert_near(multiple.trials.loc[4, "p_value"], [0.4649, 0.5295], 5e-5)
+    assert_near(single.trials.loc[(6, "+ mtx"), "p_value"], 0.3939, 5e-5)
+    entered = "plstatus", "group", "fab", "group:plstatus", "fab:plstatus"
+    assert single.table["step"].tolist()[1:] == [f"+ {term}" for term in entered]
     # Their Figure 6.4, as R's survival gives it.
     outlook = variables["outlook"].at([0, 30, 60, 90, 120]).xs("failed", level="state")
     want = [0.1888, 0.2675, 0.5029, 0.6971, 0.981, 0.162, 0.1609, 0.1551, 0.1451, 0.1293]
@@ -91,3 +98,24 @@ def chaganty_and_mav(variables):
         table = printed(f"chaganty_12_{number}").set_index("alpha")["are_alpha"]
         assert_near(variables["efficiency"][corstr], table[variables["efficiency"].index], 0.03)
     return round(variables["qls"].alpha_se, 3) == 0.059
+
+
+def dziak_and_huo(variables):
+    """Of Dziak and Li's table, only the full model's row and the orderings can be reproduced."""
+    errors = variables["table"]["error"].unstack()
+    want = printed("dziak_1").query("criterion == 'Full'").set_index("working_corr")
+    assert_near(errors.loc["Full"] / want["model_error_x10"], 1, 0.15)
+    assert (errors.diff(axis=1).iloc[:, 1:] > 0).all(axis=None)
+    trials = variables["records"].pivot_table("error", ["corstr", "trial"], "method")
+    gains = trials[["QIC", "SCAD"]].sub(trials["Full"], axis=0).groupby("corstr").mean()
+    assert (gains < 0).all(axis=None)
+
+    path, agreement = variables["path"], variables["agreement"]
+    actions = [f"+ x{j}" for j in range(1, 9)] + ["+ x9 + x10 + x11 + x12", ""]
+    assert path.table["action"].tolist() == actions
+    knots = [0.95, 0.6052, 0.3844, 0.259, 0.184, 0.1359, 0.1033, 0.0801, 0.0501, 0]
+    assert_near(path.table["lambda"] * 14**0.5, knots, 5e-5)
+    assert_near(path.path.iloc[1, 0], 0.344828, 5e-7)
+    assert_near(path.path.iloc[-1], [0] * 8 + [0.5] * 4, 1e-12)
+    assert_near(agreement["cost_to"].iloc[-1], 0.0325, 1e-12)
+    return agreement["on_path"].tolist() == [True, True, False]

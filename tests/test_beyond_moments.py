@@ -114,7 +114,7 @@ def test_refusals(study):
             mm.gee("y ~ x | id", study, method="qls", **options)
     with pytest.raises(mm.DataError, match="end of its range"):
         mm.gee("age ~ 1 | id", study, corstr="exchangeable", method="gaussian")
-    with pytest.raises(mm.DataError, match="no standard error"):
+    with pytest.raises(mm.DataError, match="has a standard error"):
         _ = mm.gee("y ~ x | id", study, corstr="exchangeable").alpha_se
     assert_same_fit(mm.gee("y ~ x | id", study, method="qls"), mm.gee("y ~ x | id", study))
 
@@ -230,3 +230,42 @@ def test_draws_have_the_means_and_correlations(draw, corstr):
 def test_impossible_requests(call, message):
     with pytest.raises(mm.DataError, match=message):
         call()
+
+
+def at_times(times, alpha, seed, n=600):
+    """An AR(1) series for each subject, of whom the first comes back after one unit of time."""
+    rng, times = np.random.default_rng(seed), np.array(times, dtype=float)
+    errors = rng.multivariate_normal(0 * times, alpha ** abs(times[:, None] - times), n).ravel()
+    data = pd.DataFrame({"id": np.repeat(range(n), 4), "t": np.tile(times, n), "y": errors})
+    data.loc[1, "t"] = 1
+    return data
+
+
+@pytest.mark.parametrize(("step", "alpha"), [(2, 0.7), (30, 0.98), (180, 0.996)])
+def test_one_early_visit_does_not_set_the_step_of_ar1(step, alpha):
+    data, options = at_times(step * np.arange(4), alpha, step), {"corstr": "ar1", "time": "t"}
+    fits = [mm.gee("y ~ 1 | id", data, method=m, **options) for m in ("moment", "qls", "gaussian")]
+    fits.append(mm.mvprobit("y > 0 ~ 1 | id", data, points=64, **options))
+    assert [fit.alpha**step for fit in fits] == pytest.approx(4 * [alpha**step], abs=0.12)
+    assert all(fit.alpha > 0 for fit in fits)
+
+
+@pytest.mark.parametrize("method", ["qls", "gaussian"])
+def test_at_uneven_times_ar1_stops_at_zero(method):
+    data = at_times([0, 1, 2.5, 4], 0.0, 1)
+    data["y"] -= 0.5 * data.groupby("id")["y"].transform("mean")
+    fit = mm.gee("y ~ 1 | id", data, method=method, corstr="ar1", time="t")
+    assert fit.alpha == 0
+    assert "alpha = 0 (its lower limit)," in str(fit.summary())
+
+
+def test_rates_with_weights_have_no_feasible_range(study):
+    fit = mm.gee("time ~ x | id", study, family="poisson", corstr="exchangeable", weights="w")
+    with pytest.raises(mm.DataError, match="without weights"):
+        _ = fit.feasible_range
+
+
+def test_ar1_counts_reach_any_positive_correlation():
+    counts = mm.correlated_poisson([2, 2, 2], 0.9, 50_000, corstr="ar1", seed=0)
+    assert np.corrcoef(counts.T)[0] == pytest.approx([1, 0.9, 0.81], abs=0.01)
+    assert counts.var(axis=0) == pytest.approx([2, 2, 2], abs=0.05)

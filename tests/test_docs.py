@@ -66,6 +66,13 @@ QUOTED = {
         and v["naive"].table["estimate"].tolist() == pytest.approx([1.35, 1.35], abs=0.01)
     ),
     "seizure_correlation": published.chaganty_and_mav,
+    "selection_studies": published.dziak_and_huo,
+    "choosing_predictors": lambda v: (
+        v["full"].nobs == 276
+        and (v["subsets"].table["delta"][:10] < 4).all()
+        and v["subsets"].table["terms"][:10].str.contains("bili").all()
+        and v["steps"].terms == v["subsets"].terms
+    ),
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
 }
 

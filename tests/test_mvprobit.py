@@ -75,3 +75,19 @@ def test_exchangeable_rows_have_no_order(study):
 def test_refusals(study, formula, options, message):
     with pytest.raises((mm.DataError, mm.FormulaError), match=message):
         mm.mvprobit(formula, study, **options)
+
+
+def test_a_correlation_of_one_is_refused(study):
+    with pytest.raises(mm.DataError, match="hardly differ"):
+        mm.mvprobit("age > 55 ~ x | id", study)
+
+
+def test_other_clusters_or_times_are_not_nested(study):
+    study = study.assign(site=study["id"] // 2, other=study["visit"].map({1: 2, 2: 4, 3: 1, 4: 3}))
+    small = mm.mvprobit("ill ~ x | id", study, corstr="ar1", time="visit", points=64)
+    for large in (
+        small.update(". ~ . + age", options={"time": "other"}),
+        small.update(". ~ . + age | site", options={"corstr": "exchangeable"}),
+    ):
+        with pytest.raises(mm.DataError, match="nested"):
+            mm.anova(small, large)

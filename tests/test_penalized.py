@@ -80,7 +80,9 @@ def test_every_solution_is_stationary(study, name, penalty):
             power = {"ridge": 2, "bridge": 0.5, "bridge 1.3": 1.3}.get(penalty, 1)
             size, pull = np.linalg.norm(own), score @ axes
             slope = SLOPES[penalty](size, level * width ** (1 - power / 2), h)
-            if size:
+            if size < 1e-9 and power == 1.3:  # the slope is too steep there to be compared
+                assert np.linalg.norm(pull) < SLOPES[penalty](2e-9, level * width**0.35, h)
+            elif size:
                 np.testing.assert_allclose(pull, slope * own / size, rtol=0, atol=1e-6)
             else:
                 assert np.linalg.norm(pull) <= slope + 1e-6
@@ -117,9 +119,7 @@ def test_df_criteria_and_sandwich_follow_the_formulas(study, name):
     active = coef != 0
     assert 1 < active.sum() < len(coef)
     information = information[active][:, active]
-    bread = np.linalg.inv(
-        information + np.diag(240 * level * x.std(axis=0)[active] / np.abs(coef[active]))
-    )
+    bread = np.linalg.inv(information)
     meat = (
         scores[:, active].T @ scores[:, active]
         if name == "gee"
@@ -127,7 +127,7 @@ def test_df_criteria_and_sandwich_follow_the_formulas(study, name):
     )
     assert_close(found.fit.bse[active], np.sqrt(np.diag(bread @ meat @ bread)), 1e-5)
     assert found.fit.bse[~active].isna().all()
-    df, row = np.trace(bread @ information), found.table.iloc[0]
+    df, row = active.sum(), found.table.iloc[0]
     assert [row["df"], found.fit.effective_df] == pytest.approx([df, df], rel=1e-4)
     if name != "lmer":
         errors = found.fit.residuals("deviance") if name != "coxph" else None
@@ -169,6 +169,53 @@ def test_no_penalty_gives_the_plain_fit(study, model, penalty):
     assert_same_fit(fit, full, 1e-5)
     assert_close(fit.predict(study[::9]), full.predict(study[::9]), 1e-5)
     assert fit.effective_df == pytest.approx(len(full.params), abs=1e-4)
+
+
+@pytest.mark.parametrize("penalty", ["scad", "ridge", "bridge"])
+@pytest.mark.parametrize("name", ["lm", "gee"])
+def test_df_is_the_trace_of_dziak_and_li(study, name, penalty):
+    full = fitted(name, " + ".join(NUMBERS), study)
+    found, x = mm.penalized(full, penalty=penalty), np.asarray(full._frame.x)
+    centred = x - x.mean(axis=0) + np.eye(1, 5)
+    first = equations(name, full, study, x, mm.penalized(full).path.iloc[0].to_numpy())[1]
+    mixing = np.linalg.lstsq(x, centred)[0] / np.append(1, x.std(axis=0)[1:])
+    curvatures = np.diag(mixing.T @ first @ mixing) / 240
+    for (level, coef), df in zip(found.path.iterrows(), found.table["df"], strict=True):
+        active, sizes = (coef != 0).to_numpy(), (coef.abs() * x.std(axis=0)).to_numpy()
+        pulls = 240 * SLOPES[penalty](sizes, level, curvatures) * x.var(axis=0) / sizes.clip(1e-100)
+        information = equations(name, full, study, x, coef.to_numpy())[1][active][:, active]
+        want = np.trace(np.linalg.solve(information + np.diag(pulls[active]), information))
+        assert df == pytest.approx(want, rel=1e-4)
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "ridge"])
+def test_df_and_errors_are_those_of_the_derivative_in_the_response(study, penalty):
+    study = study[:60]
+
+    def fit(y):
+        return mm.penalized(
+            mm.lm("y ~ arm * x + dose", study.assign(y=y)), penalty=penalty, lambdas=0.03
+        ).fit
+
+    base = fit(study["y"])
+    moves = (
+        np.array([fit(study["y"] + 1e-5 * row).params - base.params for row in np.eye(60)]) / 1e-5
+    )
+    full = mm.lm("y ~ arm * x + dose", study)
+    assert base.effective_df == pytest.approx(np.vdot(moves, full._frame.x), rel=1e-4)
+    assert_close(base.bse.fillna(0), np.sqrt(full.scale * (moves**2).sum(axis=0)), 1e-4)
+
+
+@pytest.mark.parametrize("name", ["glm", "coxph"])
+def test_wide_paths_are_stationary_on_an_old_information(study, name):
+    noise = np.random.default_rng(0).normal(size=(240, 50)) + study[["x"]].to_numpy()
+    data = study.join(pd.DataFrame(noise).add_prefix("z"))
+    full = fitted(name, " + ".join(f"z{j}" for j in range(50)), data)
+    x = np.asarray(full._frame.x)
+    for level, coef in mm.penalized(full).path.iterrows():
+        score = equations(name, full, data, x, coef.to_numpy())[0].sum(axis=0) / 240
+        gaps = np.abs(score - level * x.std(axis=0) * np.sign(coef))
+        assert (gaps < 5e-6 + (coef == 0) * level * x.std(axis=0)).all()
 
 
 def test_random_effects_follow_the_shrunken_coefficients(study):

@@ -60,6 +60,19 @@ def against_all(fit):
 tables = {3: against_all(simple), 4: full.tidy(), 5: against_all(full)}
 
 # %% [markdown]
+# They chose that model by score tests at the 10% level. A term that brings its margins with it
+# (`"multiple"`) can enter on the strength of an interaction. If margins must come first, the ages
+# never do. Methotrexate enters in neither.
+
+# %%
+widest = full.update(". ~ . + mtx * plstatus")
+paths = {
+    rule: mm.step(widest, criterion="score", alpha=0.1, hierarchy=rule)
+    for rule in ("multiple", "single")
+}
+print(*paths.values(), sep="\n\n")
+
+# %% [markdown]
 # The later tables follow each patient through three states. One patient's recovery on day 0 is
 # moved to day 1, since a stay needs some length.
 

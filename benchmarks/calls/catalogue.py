@@ -156,7 +156,9 @@ TRIALS = {
     "bias_reduced": Call("GEE with Mancl and DeRouen's errors", visits, (160, 12_000)),
 }
 SELECTION = {
-    "qic": Call("All 1,024 subsets of a binary GEE by QIC", among(10, "binary panel"), (1_000,), 50),
+    "qic": Call(
+        "All 1,024 subsets of a binary GEE by QIC", among(10, "binary panel"), (1_000,), 50
+    ),
     "qic/small": Call("The same, of 50 subjects", among(10, "binary panel"), (250,), 50),
     "subsets": Call("Linear best subsets, 10 terms", among(10), (300, 300_000)),
     "subsets/25": Call("Linear best subsets, 25 terms", among(25), (1_000,)),

@@ -146,7 +146,9 @@ CALLS = {
         base_error,
     ),
     "qic": (
-        lambda d: shown(mm.best_subset(mm.gee("y ~ . | id", d, family="binomial", corstr="exchangeable"))),
+        lambda d: shown(
+            mm.best_subset(mm.gee("y ~ . | id", d, family="binomial", corstr="exchangeable"))
+        ),
         lambda found: found.table["QIC"][0],
     ),
     "subsets": (
@@ -154,8 +156,14 @@ CALLS = {
         lambda found: found.table["Cp"][0],
     ),
     "lasso": (lasso(gaussian := lambda d: mm.lm("y ~ .", d)), midway("deviance")),
-    "logistic": (lasso(binary := lambda d: mm.glm("y ~ .", d, family="binomial")), midway("deviance")),
-    "cox_lasso": (lasso(hazards := lambda d: mm.coxph("Surv(time, status) ~ .", d)), midway("lambda")),
+    "logistic": (
+        lasso(binary := lambda d: mm.glm("y ~ .", d, family="binomial")),
+        midway("deviance"),
+    ),
+    "cox_lasso": (
+        lasso(hazards := lambda d: mm.coxph("Surv(time, status) ~ .", d)),
+        midway("lambda"),
+    ),
     "cv_lasso": (lasso(gaussian, folds=True), midway("CV")),
     "cv_logistic": (lasso(binary, folds=True), midway("CV")),
     "lars": (lambda d: shown(mm.lars(gaussian(d))), midway("deviance")),

@@ -35,40 +35,50 @@ cdef class EstimatingEquations(Objective):
     cdef readonly object scores
     cdef Model model
     cdef Inverse inverse
-    cdef object update, residuals, products, totals
+    cdef object update, residuals
     cdef const double[:, ::1] z
     cdef const double[::1] y, root_weights, offset, coef
     cdef const Py_ssize_t[::1] bounds, chunks
     cdef Py_ssize_t[::1] largest
     cdef double[::1] _residuals, slopes
-    cdef double[:, ::1] _scores
+    cdef double[:, ::1] _scores, products, totals  # the last two by chunk
 
     def __init__(self, family, z, outcome, bounds, Inverse inverse, update):
+        cdef Py_ssize_t chunk, cluster, size
         n, p = z.shape
         Objective.__init__(self, p, is_hessian=False)
         self.model, self.inverse, self.update = model_of(family), inverse, update
         self.z, self.bounds = z, bounds
         self.y, self.root_weights, self.offset = outcome.y, np.sqrt(outcome.weights), outcome.offset
         self.chunks = chunks = split_groups(bounds, p)
-        self.largest = np.maximum.reduceat(np.diff(bounds), chunks[: len(chunks) - 1])
+        self.largest = np.zeros(len(chunks) - 1, dtype=np.intp)
+        for chunk in range(self.largest.shape[0]):
+            for cluster in range(self.chunks[chunk], self.chunks[chunk + 1]):
+                size = self.bounds[cluster + 1] - self.bounds[cluster]
+                self.largest[chunk] = max(self.largest[chunk], size)
         self._residuals = self.residuals = np.empty(n)
         self.slopes = np.empty(n)
         self._scores = self.scores = np.empty((len(bounds) - 1, p))
-        self.products = np.empty((len(chunks) - 1, p + 1, p + 1))
+        self.products = np.empty((len(chunks) - 1, (p + 1) * (p + 1)))
         self.totals = np.empty((len(chunks) - 1, 2))
 
     cpdef int evaluate(self, const double[::1] coef) except -1:
-        cdef Py_ssize_t p = coef.shape[0], n_chunks = self.largest.shape[0]
+        cdef Py_ssize_t j, chunk, p = coef.shape[0], q = p + 1, n_chunks = self.largest.shape[0]
+        cdef double* products = row_of(self.products, 0)
         self.coef = coef
         run_chunks(self._standardise_chunk, n_chunks)
-        self.pearson, size = self.totals.sum(axis=0)
-        self.noise = 1e-29 * size
+        for chunk in range(1, n_chunks):
+            add_scaled(row_of(self.totals, 0), 1, row_of(self.totals, chunk), 2)
+        self.pearson, self.noise = self.totals[0, 0], 1e-29 * self.totals[0, 1]
         self.value = 0 if isfinite(self.pearson) else NAN
         if isfinite(self.pearson):
             self.update(self.residuals, self.pearson)
             run_chunks(self._multiply_chunk, n_chunks)
-            products = self.products.sum(axis=0)
-            self.information[:], self.gradient[:] = products[:p, :p], products[:p, p]
+            for chunk in range(1, n_chunks):
+                add_scaled(products, 1, row_of(self.products, chunk), q * q)
+            for j in range(p):
+                memcpy(row_of(self._information, j), products + j * q, p * sizeof(double))
+                self._gradient[j] = products[j * q + p]
         return 0
 
     def _standardise_chunk(self, Py_ssize_t chunk):
@@ -79,7 +89,7 @@ cdef class EstimatingEquations(Objective):
             while row < stop:
                 self.standardise(row, min(stop - row, <Py_ssize_t> BLOCK), totals)
                 row += BLOCK
-        self.totals[chunk] = totals[0], totals[1]
+        self.totals[chunk, 0], self.totals[chunk, 1] = totals[0], totals[1]
 
     cdef void standardise(self, Py_ssize_t row, int n, double* totals) noexcept nogil:
         cdef double[BLOCK] eta
@@ -121,7 +131,7 @@ cdef class EstimatingEquations(Objective):
                     rows = self.bounds[last] - self.bounds[first]
                 add_product(&total[0], &batch[0, 0], &batch[1, 0], rows, q, q)
                 first = last
-        self.products[chunk].flat = total
+        memcpy(row_of(self.products, chunk), &total[0], q * q * sizeof(double))
 
     def informations(self, Py_ssize_t first, Py_ssize_t last):
         """D' R^-1 D for each of some clusters, after an evaluation."""

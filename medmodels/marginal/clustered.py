@@ -38,7 +38,10 @@ class ClusteredResults(MeanResults):
 
     def _by_parameter(self, values: Floats | None) -> float | pd.Series[float]:
         if values is None:
-            raise DataError("Moment estimates have no standard error. Use method='qls'.")
+            raise DataError(
+                "Only an exchangeable, AR(1) or MA(1) correlation that is estimated by "
+                "method='qls' or 'gaussian' has a standard error."
+            )
         if self._correlation.entries is None:
             return float(values.sum())
         return pd.Series(values, self._correlation.alpha_labels, copy=True)
@@ -69,8 +72,9 @@ class ClusteredResults(MeanResults):
             return f"{text}, from {correlation.alpha.min():.4f} to {correlation.alpha.max():.4f}"
         for j, label in enumerate(correlation.alpha_labels):
             text += f", {label} = {correlation.per_unit[j]:.4g}"
-            text += "" if errors is None else f" (SE {errors[j]:.3g})"
-        if correlation.step != 1:
+            if errors is not None:
+                text += " (its lower limit)" if np.isnan(errors[j]) else f" (SE {errors[j]:.3g})"
+        if correlation.step != 1 and correlation.alpha[0]:
             text += f" ({correlation.alpha[0]:.4g} at a lag of {correlation.step:.4g})"
         return text
 

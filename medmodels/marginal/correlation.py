@@ -50,7 +50,7 @@ class Correlation:
 
     @property
     def errors_per_unit(self) -> Floats | None:
-        if self.name != "ar1" or self.errors is None:
+        if self.name != "ar1" or self.errors is None or not self.alpha.all():
             return self.errors
         return np.asarray(self.errors * np.abs(self.per_unit / self.alpha) / self.step)
 
@@ -119,12 +119,18 @@ class Exchangeable(OneParameter):
         return Correlation(self.name, np.array([alpha]), ["alpha"], is_definite=is_definite)
 
 
+def _is_common(gaps: Floats) -> bool:
+    """Whether the shortest gap is a step of the schedule."""
+    return bool(10 * np.count_nonzero(gaps == 1) >= np.count_nonzero(gaps))
+
+
 def _neighbours(panel: Panel, name: str) -> tuple[Floats, float, Callable[[Floats], Any]]:
     """Gaps in steps, the step, and the mean over pairs of rows that are one step apart."""
     gaps, step = panel.gaps(name)
     adjacent = gaps[1:] == 1
-    if 10 * (n := np.count_nonzero(adjacent)) < (total := np.count_nonzero(gaps)):
+    if not _is_common(gaps):
         assert panel.visits
+        n, total = np.count_nonzero(adjacent), np.count_nonzero(gaps)
         raise DataError(
             f"This estimate of corstr={name!r} pairs visits that are one step apart, but only {n} "
             f"of the {total} gaps in {panel.visits.name} equal the shortest, {step:g}. Use the "
@@ -165,8 +171,10 @@ class Autoregressive(OneParameter):
             self.gaps, self.unit, self.mean = _neighbours(panel, self.name)
         else:
             self.gaps, self.unit = panel.gaps(self.name)
-        # A correlation can be negative only at whole lags. Off a grid, a typical gap is the unit.
+        # A correlation can be negative only at whole lags, and a stray short gap makes no grid.
+        # Off a grid, a typical gap is the unit.
         on_grid = self.gaps.max() <= MAX_VISITS and (self.gaps == np.rint(self.gaps)).all()
+        on_grid = on_grid and _is_common(self.gaps)
         self.lowest = -1.0 if on_grid else 0.0
         if not (on_grid or self.mean):
             typical = float(self.gaps.sum()) / np.count_nonzero(self.gaps)

@@ -175,7 +175,8 @@ def _fit(
         name = partial(panel.name, frame)
         scores = corrected_scores(cov_type, equations, bread, start.transform, counts, name)
         covs[cov_type] = sandwich(bread, meat(scores, counts))
-    has_range = family.name == "poisson" or (response.is_binary and response.trials.max() == 1)
+    is_count = family.name == "poisson" and frame.weights is None
+    has_range = is_count or (response.is_binary and response.trials.max() == 1)
     return GEEResults(
         _call=call,
         _frame=frame,

@@ -76,7 +76,10 @@ class GEEResults(ClusteredResults):
     @property
     def feasible_range(self) -> pd.DataFrame:
         if not (margins := self._margins):
-            raise DataError("Only an estimated correlation of binary or Poisson responses has one.")
+            raise DataError(
+                "Only an estimated correlation of binary or Poisson responses, without weights, "
+                "has one."
+            )
         limits = {
             name: replace(self._correlation, alpha=margins.limits(name == "lower")).per_unit
             for name in ("lower", "upper")

@@ -100,6 +100,8 @@ def correlated_poisson(
     """
     mu, matrix, n = _read(means, correlation, n, corstr, "poisson")
     rng, m = random_stream(seed), len(matrix)
+    if corstr == "ar1" and not np.ndim(correlation):
+        return _thinned_in_turn(mu, matrix, n, rng)
     if len(mu) * m * m > _MAX_VALUES:
         raise DataError(f"{len(mu):,} clusters with {m:,} means of their own are too many at once.")
     shares, rates = np.zeros((len(mu), m, m)), np.zeros((len(mu), m))
@@ -118,6 +120,22 @@ def correlated_poisson(
         draws[:, j] = sources[:, j] + rng.binomial(sources[:, :j], own[:, :j].clip(0, 1)).sum(
             axis=1
         )
+    return draws
+
+
+def _thinned_in_turn(
+    mu: Floats, matrix: Floats, n: int, rng: np.random.Generator
+) -> NDArray[np.int64]:
+    """AR(1): each count keeps a share of the last (Al-Osh and Alzaid, 1987)."""
+    draws = np.empty((n, len(matrix)), dtype=np.int64)
+    draws[:, 0] = rng.poisson(mu[:, 0], n)
+    for j in range(1, len(matrix)):
+        kept = matrix[j, j - 1] * np.sqrt(mu[:, j] * mu[:, j - 1])
+        most = np.minimum(mu[:, j], mu[:, j - 1])
+        _check((kept >= 0) & (kept <= most * (1 + _SLACK)), mu, matrix, j, "poisson")
+        kept = np.minimum(kept, most)
+        draws[:, j] = rng.binomial(draws[:, j - 1], kept / mu[:, j - 1])
+        draws[:, j] += rng.poisson(mu[:, j] - kept, n)
     return draws
 
 

@@ -69,6 +69,19 @@ class Latent:
             climber = Climber(likelihood, np.empty(0), 1e-6, likelihood.outer_scores)
             return climber.climb(start), likelihood
 
+    def correlations(self, alpha: Floats) -> tuple[Floats, Floats]:
+        """Each pattern's matrix, and the derivatives of its lower triangle."""
+        own, is_tied = np.append(alpha, 0)[self.owners], self.lags > 0
+        with np.errstate(all="ignore"):  # a trial step may leave the domain
+            lower = np.where(is_tied, own**self.lags, 0)
+            slopes = np.where(is_tied, self.lags * own ** (self.lags - 1), 0)
+        return lower + lower.mT + np.eye(lower.shape[1]), slopes
+
+    def margin(self, alpha: Floats) -> float:
+        """The least eigenvalue of any of the matrices; 0 where they are undefined."""
+        matrices, slopes = self.correlations(alpha)
+        return float(np.linalg.eigvalsh(matrices).min()) if np.isfinite(slopes).all() else 0.0
+
     def maximum(self, start: Floats) -> float:
         if len(start):
             return self.fit(start)[1].value
@@ -91,16 +104,12 @@ class ProbitLikelihood(Objective):
             self.orthants,
             (self.latent.z.shape[1], self.latent.lags.shape[1]),
         )
-        coef, is_tied = np.asarray(coef), latent.lags > 0
-        alpha = np.append(coef[p:], 0)[latent.owners]
-        with np.errstate(all="ignore"):  # a trial step may leave the domain
-            lower = np.where(is_tied, alpha**latent.lags, 0)
-            slopes = np.where(is_tied, latent.lags * alpha ** (latent.lags - 1), 0)
-        matrices = lower + lower.mT + np.eye(m)
-        if not (np.isfinite(slopes).all() and np.linalg.eigvalsh(matrices).min() > 1e-8):
+        coef = np.asarray(coef)
+        matrices, slopes = latent.correlations(coef[p:])
+        if not latent.margin(coef[p:]) > 1e-8:
             self.value = np.nan
             return 0
-        factors = np.linalg.cholesky(matrices)
+        factors = np.asarray(np.linalg.cholesky(matrices))
         orthants.evaluate(latent.z @ coef[:p] + latent.offset, factors)
         self.value = float(latent.counts @ orthants.values)
         if not np.isfinite(self.value):

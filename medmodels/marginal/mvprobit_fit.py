@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, checked_options, choose, whole
+from medmodels.errors import DataError, ModelWarning, checked_options, choose, whole
 from medmodels.formula import Frame, Grammar, order_rows, read_response
 from medmodels.marginal.clustered import check_has_coefficients
 from medmodels.marginal.correlation import STRUCTURES, Correlation, read_times
@@ -21,6 +21,10 @@ from medmodels.numerics.families import resolve_family
 from medmodels.results import Call, fit_independent
 
 MAX_SIZE = 30
+_NEAR_THE_END = (
+    "The latent correlation is within a standard error of the end of its range, so it is poorly "
+    "determined, and the standard errors are rough."
+)
 _GRAMMAR = Grammar("mvprobit", roles=("time",))
 
 
@@ -110,11 +114,16 @@ def _fit(call: Call, frame: Frame, corstr: str, points: int | None) -> ProbitRes
     p, alpha = len(coef), np.full(len(correlation.alpha), 0.3)
     solution, likelihood = latent.fit(np.append(root @ coef, alpha))
     cov = invert(likelihood.information)
-    if not (solution.converged and np.isfinite(cov).all()):
+    alpha, errors = solution.coef[p:], np.sqrt(np.abs(cov.diagonal()[p:]))
+    if not (solution.converged and np.isfinite(cov).all() and latent.margin(alpha) > 1e-5):
+        cause = "as when responses hardly differ within clusters. Use a simpler corstr, or gee"
+        if corstr == "ar1" and abs(alpha[0]) < 0.05:
+            cause = "which starts at 0 for uneven times. Use corstr='independence'"
         raise DataError(
-            f"The latent {corstr} correlation has no estimate inside its range, as when responses "
-            "hardly differ within clusters. Use a simpler corstr, or gee."
+            f"The latent {corstr} correlation has no estimate inside its range, {cause}."
         )
+    if any(latent.margin(alpha + step) <= 0 for step in (*np.diag(errors), *np.diag(-errors))):
+        warnings.append(ModelWarning(_NEAR_THE_END))
     transform = np.hstack([start.transform @ change, np.zeros((len(start.transform), len(alpha)))])
     return ProbitResults(
         _call=call,
@@ -123,7 +132,7 @@ def _fit(call: Call, frame: Frame, corstr: str, points: int | None) -> ProbitRes
         _response=response,
         _latent=latent,
         _visits=visits,
-        _correlation=correlation.at(solution.coef[p:], np.sqrt(cov.diagonal()[p:])),
+        _correlation=correlation.at(alpha, errors),
         converged=not start.divergence,
         iterations=solution.iterations,
         warnings=tuple(warnings),

@@ -65,9 +65,18 @@ class ProbitResults(ClusteredResults, HasLikelihood):
         return statistic
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
-        name = self._correlation.name
-        freedoms = frozenset([name, *_WITHIN.get(name, [])]) - {"independence"}
-        spread = Spread(f"{name} latent correlation", freedoms)
+        name, frame, visits = self._correlation.name, self._frame, self._visits
+        assert frame.subject
+        within, premises = f"latent correlation within {frame.subject.name}", set()
+        names = {name, *_WITHIN.get(name, [])} - {"independence"}
+        if visits and name not in ("independence", "exchangeable"):
+            premises.add(visits.codes.tobytes())
+            if visits.times is not None and name != "unstructured":
+                premises.add(
+                    ((visits.times - visits.times[0]) / np.ptp(visits.times)).round(9).tobytes()
+                )
+        freedoms = frozenset(f"{own} {within}" for own in names)
+        spread = Spread(f"{name} {within}", freedoms, frozenset(premises))
         return (
             super()._comparable()._replace(n_params=self._n_parameters, llf=self.llf, spread=spread)
         )

@@ -66,9 +66,12 @@ class QuadraticEstimator(Structure):
 
         best = int(np.argmin([value(a) for a in self.grid]))
         self.stage = self.alpha = _root(slope, *self.grid[[max(best - 1, 0), min(best + 1, 40)]])
-        if self.is_qls:
-            self.alpha = _root(lambda alpha: -expected(self.stage, alpha), *self.grid[[0, -1]])
-        if self.alpha == self.grid[-1] or (self.alpha == self.grid[0] and items.range[0]):
+        if self.stage == self.grid[0] and not items.range[0]:  # it cannot be negative
+            self.alpha = 0.0
+        elif self.is_qls:  # at even lags the other sign can give a root too
+            side = (1e-300, self.grid[-1]) if self.stage > 0 else (self.grid[0], -1e-300)
+            self.alpha = _root(lambda alpha: -expected(self.stage, alpha), *side)
+        if self.alpha in self.grid[[0, -1]]:
             raise DataError(
                 f"The {self.base.name} correlation is estimated at the end of its range. Use "
                 "another corstr; with 'independence' the robust standard errors stay valid."
@@ -86,6 +89,9 @@ class QuadraticEstimator(Structure):
         clusters' on those.
         """
         items, scale, alpha, n = self.items, self.scale, self.alpha, len(self.counts)
+        if not (alpha or items.range[0]):
+            unknown = np.full(1, np.nan)
+            return replace(self.result(), errors=unknown, conditional_errors=unknown)
         classes, repeats = items.classes, self.counts[items.clusters]
         slopes, means = items.slopes(self.stage)[classes], items.means(alpha)[classes]
         expected = repeats * np.vecdot(slopes, means)
@@ -108,7 +114,6 @@ class QuadraticEstimator(Structure):
         free = slice(1 if self.fixed else 2)
         moves = scores[:, free] @ np.linalg.inv(information[free, free])[0]
         errors = np.sqrt(np.array([[moves], [alone / information[0, 0]]]) ** 2 @ (1 / self.counts))
-        errors *= np.nan if alpha == self.grid[0] else 1
         return replace(self.result(), errors=errors[0], conditional_errors=errors[1])
 
 

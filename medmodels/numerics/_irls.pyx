@@ -55,6 +55,7 @@ cdef class QuasiLikelihood(Objective):
 
     cdef int add_up(self) except -1:
         cdef Py_ssize_t chunk
+        self.products.skips_gram = self.skips_information
         run_chunks(self._add_chunk, self.products.n_chunks)
         self.products.total(self._information, self._gradient)
         self.value = self.noise = self.pearson = 0

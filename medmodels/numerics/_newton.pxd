@@ -2,6 +2,7 @@ cdef class Objective:
     cdef public double value
     cdef readonly double noise
     cdef readonly bint is_hessian
+    cdef public bint skips_information
     cdef double[::1] _gradient
     cdef double[:, ::1] _information
     cdef readonly object gradient, information

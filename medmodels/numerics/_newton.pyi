@@ -3,6 +3,7 @@ from medmodels.numerics.solution import Solution
 
 class Objective:
     value: float
+    skips_information: bool
     def __init__(self, p: int, is_hessian: bool) -> None: ...
     @property
     def noise(self) -> float: ...

@@ -25,7 +25,8 @@ cdef class Objective:
     `evaluate` sets `value`, `gradient` and `information`. A value that is not finite marks a point
     outside the domain. An estimating equation has no value, and leaves it at zero elsewhere.
     `noise` is the decrement that rounding alone would cause. `is_hessian` says that the
-    information is minus the derivative of the gradient, not just its expectation.
+    information is minus the derivative of the gradient, not just its expectation. While
+    `skips_information` is set, an evaluation need not find that.
     """
 
     def __init__(self, Py_ssize_t p, bint is_hessian):

@@ -4,7 +4,7 @@ cdef class CrossProduct:
     cdef const double[:, ::1] z
     cdef const double[::1] weights, response
     cdef double[:, ::1] work
-    cdef bint is_sparse
+    cdef bint is_sparse, skips_gram
     cdef Py_ssize_t[::1] starts
     cdef int[::1] columns
     cdef double[::1] values

@@ -86,7 +86,8 @@ cdef class CrossProduct:
                 out[i] += self.values[a] * coef[self.columns[a]]
 
     cdef void clear(self, Py_ssize_t chunk) noexcept nogil:
-        memset(row_of(self.work, chunk), 0, (self.p + 1) * self.p * sizeof(double))
+        cdef Py_ssize_t first = self.skips_gram * self.p * self.p
+        memset(&self.work[chunk, first], 0, ((self.p + 1) * self.p - first) * sizeof(double))
 
     cdef void add(
         self, Py_ssize_t chunk, Py_ssize_t row, int n, double* weights, double* response
@@ -103,6 +104,8 @@ cdef class CrossProduct:
                 for a in range(self.starts[row + i], self.starts[row + i + 1]):
                     if response:
                         sums[self.columns[a]] += response[i] * self.values[a]
+                    if self.skips_gram:
+                        continue
                     weighted = self.values[a] * (max(weights[i], 0.0) if weights else 1)
                     scaled = gram + self.columns[a] * p
                     for b in range(a, self.starts[row + i + 1]):
@@ -110,6 +113,8 @@ cdef class CrossProduct:
         elif p:
             if response:
                 add_sums(sums, z, n, p, response)
+            if self.skips_gram:
+                return
             if weights:
                 for i in range(n):
                     set_scaled(scaled + i * p, sqrt(max(weights[i], 0.0)), z + i * p, p)
@@ -119,9 +124,11 @@ cdef class CrossProduct:
         cdef Py_ssize_t chunk, j, k, p = self.p
         for j in range(p):
             sums[j] = 0
-            gram[j, j:] = 0
             for chunk in range(self.n_chunks):
                 sums[j] += self.work[chunk, p * p + j]
+        for j in range(0 if self.skips_gram else p):
+            gram[j, j:] = 0
+            for chunk in range(self.n_chunks):
                 add_scaled(&gram[j, j], 1, &self.work[chunk, j * p + j], p - j)
             for k in range(j):
                 gram[j, k] = gram[k, j]

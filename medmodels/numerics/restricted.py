@@ -17,11 +17,13 @@ class Restricted(Objective):
         self.whole, self.point, self.free = whole, point, free
 
     def evaluate(self, coef: Floats) -> int:
+        self.whole.skips_information = self.skips_information
         self.whole.evaluate(self.point + self.free @ coef)
         self.value = self.whole.value
         with np.errstate(invalid="ignore"):  # outside the domain, which the value shows
             self.gradient[:] = self.whole.gradient @ self.free
-            self.information[:] = self.free.T @ self.whole.information @ self.free
+            if not self.skips_information:
+                self.information[:] = self.free.T @ self.whole.information @ self.free
         return 0
 
 

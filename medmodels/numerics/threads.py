@@ -9,9 +9,9 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from threadpoolctl import ThreadpoolController
 from medmodels.numerics.arrays import Indices
 
 _MAX_CHUNKS = 8
-_CHUNK_WORK = 4_000_000  # about half a millisecond, several times the cost of starting a thread
+_CHUNK_WORK = 4_000_000  # about half a millisecond, several times the cost of waking a thread
 
 
 def count_chunks(n_rows: int, n_columns: int) -> int:
@@ -50,11 +50,21 @@ def run_chunks(kernel: Callable[[int], object], n_chunks: int, threaded: bool = 
 
     if n_chunks == 1 or not threaded:
         return work()
-    with SERIAL_BLAS, ThreadPoolExecutor(_MAX_CHUNKS) as pool:
+    with SERIAL_BLAS:
+        pool = _pool(os.getpid())
         helpers = [pool.submit(work) for _ in range(min(n_chunks, _cores(), _MAX_CHUNKS) - 1)]
-        work()
-        for helper in helpers:
+        try:
+            work()
+        finally:  # a helper that other fits have kept waiting has nothing left to do
+            wait(started := [helper for helper in helpers if not helper.cancel()])
+        for helper in started:
             helper.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Starting a thread costs as much as a small pass does. A forked process needs its own."""
+    return ThreadPoolExecutor(_MAX_CHUNKS)
 
 
 def own_threads(n_rows: int, n_columns: int) -> AbstractContextManager[None]:

@@ -1,28 +1,18 @@
-from enum import IntEnum
-
 from medmodels.numerics._newton import Objective
-from medmodels.numerics.arrays import Floats, Indices
-
-class Shape(IntEnum):
-    POWER = 0
-    SCAD = 1
-    MCP = 2
+from medmodels.numerics.arrays import Floats
+from medmodels.selection._descent import Descent
+from medmodels.selection._penalties import Shape
 
 class Path:
     def __init__(
         self,
         objective: Objective,
-        start: Floats,
-        bounds: Indices,
-        weights: Floats,
-        curvatures: Floats,
+        descent: Descent,
         total: float,
         unit: float,
-        ridge: float,
+        n_rows: float,
         is_quadratic: bool,
     ) -> None: ...
     def follow(
-        self, lambdas: Floats, shape: Shape, a: float, with_df: bool
-    ) -> tuple[Floats, Floats]: ...
-
-def slopes(shape: Shape, a: float, levels: Floats, curvatures: Floats, sizes: Floats) -> Floats: ...
+        self, lambdas: Floats, shape: Shape, a: float, slack: float, with_df: bool
+    ) -> tuple[Floats, Floats, Floats]: ...

@@ -79,11 +79,7 @@ def lars(fit: Results, *, method: str = "lasso", keep: Any = None) -> LarsPath:
         best = int(cp.argmin()) if is_noisy else len(cp) - 1
         facts = {"Penalty": "lasso" if is_lasso else "least angle regression"}
         facts["Lambda"] = f"{levels[best]:.5g}" + ", by Cp" * is_noisy
-        sizes = np.abs(loose[best])
-        pull = np.divide(
-            total * levels[best], sizes, out=np.full(len(sizes), np.inf), where=sizes > 0
-        )
-        chosen = fit_at(layout, coefs[best], np.append(np.zeros(n_fixed), pull), facts)
+        chosen = fit_at(layout, coefs[best], np.zeros_like(gram), dfs[best], facts)
     stretches = layout.models(np.abs(coefs[1:]) + np.abs(coefs[:-1]))
     before = np.vstack([space.kept, stretches])
     actions = [
@@ -101,7 +97,7 @@ def lars(fit: Results, *, method: str = "lasso", keep: Any = None) -> LarsPath:
         **path_fields(layout, coefs, best, facts, chosen),
         warnings=(),
         _columns=columns,
-        _models=np.vstack([before, layout.models(coefs)]),
+        _models=np.vstack([before, layout.models(coefs[:-1])]),
         _keep=[space.labels[t] for t in np.flatnonzero(space.kept)],
     )
 
@@ -127,7 +123,7 @@ class LarsPath(PenalizedPath):
         DataFrame
             Each subset that minimises ``rss + cost * df`` for some cost, from ``cost_from`` to
             ``cost_to``; the ``criteria`` whose cost is in that range, at the full fit's variance;
-            and whether it is ``on_path``.
+            and whether it is ``on_path`` at some lambda above zero.
 
         Examples
         --------

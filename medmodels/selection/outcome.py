@@ -157,6 +157,6 @@ def _cell(column: str, value: Any) -> str:
         return str(value)
     if np.isnan(value):
         return ""
-    if column == "p_value":
-        return format_p(value)
+    if column in ("p_value", "test_df"):
+        return format_p(value) if column == "p_value" else f"{value:.0f}"
     return f"{value:.2f}" if 100 <= abs(value) < 1e9 else f"{value:#.5g}" if value else "0"

@@ -95,9 +95,11 @@ def penalized(
         splits = Folds(space, folds, seed) if name.startswith("cv") else None
         tracer = Tracer.of(layout, own, candidates.loss)
         wanted = tracer.grid() if lambdas is None else _read_lambdas(lambdas)
-        coefs, dfs = tracer.follow(wanted, with_df=True)
+        coefs, values, dfs = tracer.follow(wanted, with_df=True)
         levels, warnings = wanted[: len(dfs)], _check_reach(wanted, len(dfs))
-        deviances = candidates.loss.deviances(coefs @ layout.to_working.T)
+        deviances = -2 * values
+        if candidates.loss.is_quadratic or not values.any():  # where they cancel, or do not exist
+            deviances = candidates.loss.deviances(coefs @ layout.to_working.T)
         models = layout.models(coefs)
         columns = {
             "lambda": levels,
@@ -115,8 +117,8 @@ def penalized(
         )
         facts = {"Penalty": str(own), "Lambda": f"{levels[best]:.5g}"}
         facts["Lambda"] += f", by {rule}" * (len(wanted) > 1)
-        shrinkage = tracer.shrinkage(coefs[best], levels[best])
-        chosen = fit_at(layout, coefs[best], shrinkage, facts)
+        bends = tracer.bends(coefs[best], levels[best])
+        chosen = fit_at(layout, coefs[best], bends, dfs[best], facts)
     return PenalizedPath(
         **path_fields(layout, coefs, best, facts, chosen), warnings=warnings, _columns=columns
     )
@@ -230,7 +232,7 @@ def _cross_validate(
     """The held-out deviance per unit of weight, and its standard error between the folds."""
     shares, losses = folds.shares, np.full((len(folds), len(levels)), np.nan)
     for fold, (rest, held) in enumerate(folds):
-        coefs, _ = Tracer.of(layout, penalty, rest, 1 - shares[fold]).follow(levels, with_df=False)
+        coefs = Tracer.of(layout, penalty, rest, 1 - shares[fold]).follow(levels, False).coefs
         losses[fold, : len(coefs)] = held(coefs @ layout.to_working.T)
     losses /= shares[:, None] * layout.space.candidates.weights.sum()
     with np.errstate(invalid="ignore", over="ignore"):  # a held-out deviance can be infinite

@@ -10,10 +10,13 @@ import numpy as np
 from medmodels.errors import DataError, positive, spelled
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.losses import Loss
-from medmodels.selection._path import Path, Shape, slopes
+from medmodels.selection._descent import Descent
+from medmodels.selection._path import Path
+from medmodels.selection._penalties import Shape, derivatives
 from medmodels.selection.layout import Layout
 
 _RATIO = 1e-4 ** (1 / 99)  # between neighbours in glmnet's grid
+_FEW = 20  # lambdas, for which the last digits cost little
 RIDGE = 1e-10  # shares out what overlapping groups have in common, where no penalty does
 
 
@@ -63,6 +66,14 @@ _PENALTIES = {
 _RANGES = {"scad": (2, np.inf), "mcp": (1, np.inf), "bridge": (0, 2)}
 
 
+class Points(NamedTuple):
+    """For each lambda. The `values` are the objective's, and 0 for an estimating equation."""
+
+    coefs: Floats
+    values: Floats
+    dfs: Floats
+
+
 @dataclass(frozen=True)
 class Tracer:
     """A penalty on some rows, whose objective is divided by their `total` weight."""
@@ -88,9 +99,9 @@ class Tracer:
         weights = widths ** (1 - penalty.power / 2)
         weights[: layout.n_fixed] = 0
         reaches = layout.sizes(objective.gradient) / (total * curvatures)
-        numbers = total, candidates.unit, RIDGE * layout.overlaps
+        descent = Descent(start, layout.bounds, weights, curvatures, RIDGE * layout.overlaps)
         path = Path(
-            objective, start, layout.bounds, weights, curvatures, *numbers, loss.is_quadratic
+            objective, descent, total, candidates.unit, candidates.n_rows, loss.is_quadratic
         )
         return cls(layout, penalty, total, weights, curvatures, reaches, path)
 
@@ -107,28 +118,36 @@ class Tracer:
             top * ratio ** np.arange(np.clip(np.log(low / top) / np.log(ratio), 100, 400))
         )
 
-    def follow(self, lambdas: Floats, with_df: bool) -> tuple[Floats, Floats]:
+    def follow(self, lambdas: Floats, with_df: bool) -> Points:
         """For falling lambdas, as far down as finite solutions are found."""
         penalty, asked = self.penalty, lambdas
+        slack = 5e-7 if len(lambdas) > _FEW else 1e-9
         if not penalty.is_convex:  # the solution depends on the way there
             grid = self.grid()
             ahead = grid < lambdas[0] if penalty.power < 1 else grid > lambdas[-1]
             lambdas = np.union1d(lambdas, grid[ahead])[::-1].copy()
         if penalty.power >= 1:
-            coefs, dfs = self.path.follow(lambdas, penalty.shape, penalty.a, with_df)
+            found = self.path.follow(lambdas, penalty.shape, penalty.a, slack, with_df)
+            rows = np.arange(len(found[0]))
         else:  # zero is always a local minimum, so this path rises from the full fit
             slight = 1e-6 * self.curvatures.min(keepdims=True)
-            self.path.follow(slight, Shape.POWER, 2, False)
-            coefs, dfs = self.path.follow(lambdas[::-1].copy(), penalty.shape, penalty.a, with_df)
-            whole = slice(None, None, -1) if len(dfs) == len(lambdas) else slice(0)
-            coefs, dfs = coefs[whole], dfs[whole]
-        wanted = np.isin(lambdas[: len(dfs)], asked) if lambdas is not asked else slice(None)
-        return coefs[wanted], dfs[wanted]
+            self.path.follow(slight, Shape.POWER, 2, slack, False)
+            found = self.path.follow(lambdas[::-1].copy(), penalty.shape, penalty.a, slack, with_df)
+            rows = np.arange(len(lambdas) if len(found[0]) == len(lambdas) else 0)[::-1]
+        if lambdas is not asked:
+            rows = rows[np.isin(lambdas[: len(rows)], asked)]
+        return Points(*(part[rows] for part in found))
 
-    def shrinkage(self, coef: Floats, level: float) -> Floats:
-        """What the penalty adds to each coefficient's information; infinite at a held zero."""
-        sizes, penalty = self.layout.sizes(coef), self.penalty
-        pulls = slopes(penalty.shape, penalty.a, level * self.weights, self.curvatures, sizes)
-        found = np.divide(pulls, sizes, out=np.where(self.weights, np.inf, 0), where=sizes > 1e-150)
-        found += RIDGE * self.layout.overlaps * self.curvatures
-        return np.asarray(self.total * found.repeat(np.diff(self.layout.bounds)))
+    def bends(self, coef: Floats, level: float) -> Floats:
+        """What the penalty adds to the information. A concave one counts as its tangent."""
+        layout, shape, power = self.layout, self.penalty.shape, self.penalty.a
+        widths, sizes = np.diff(layout.bounds), layout.sizes(coef)
+        found = np.diag(RIDGE * layout.overlaps * self.curvatures.repeat(widths))
+        for g in np.flatnonzero(sizes * self.weights * ((widths > 1) | (self.penalty.power > 1))):
+            own, size = slice(layout.bounds[g], layout.bounds[g + 1]), sizes[g]
+            slope, bend = derivatives(
+                shape, power, level * self.weights[g], self.curvatures[g], size
+            )
+            along = np.outer(coef[own] / size, coef[own] / size)
+            found[own, own] += slope / size * (np.eye(widths[g]) - along) + max(bend, 0) * along
+        return np.asarray(self.total * found)

@@ -30,14 +30,18 @@ class Sparse(Estimate):
         return np.where(x[:, ~self.estimable].any(axis=1), np.nan, super().variances(x))
 
 
-def fit_at(layout: Layout, coef: Floats, shrinkage: Floats, facts: Facts) -> PenalizedResults:
-    """With the sandwich of Fan and Li (2001), whose bread has the `shrinkage` on its diagonal."""
-    candidates, full, active = layout.space.candidates, layout.space.fit, np.isfinite(shrinkage)
+def fit_at(
+    layout: Layout, coef: Floats, bends: Floats, df: float, facts: Facts
+) -> PenalizedResults:
+    """The sandwich's bread inverts the information plus the penalty's curvature, `bends`."""
+    candidates, full = layout.space.candidates, layout.space.fit
+    active = (layout.sizes(coef) > 0).repeat(np.diff(layout.bounds))
+    active[: layout.n_fixed] = True
     at = Trial(layout.to_working @ coef, candidates.loss.objective())
     at.objective.evaluate(at.coef)
     axes, meat = layout.to_working[:, active], candidates.meat(at)
     information = axes.T @ at.objective.information @ axes
-    inverse = invert(information + np.diag(shrinkage[active]))
+    inverse = invert(information + bends[active][:, active])
     # Overlapping groups leave `inverse` huge where the coefficients of the design do not change.
     bread = axes @ inverse @ axes.T
     bread = (bread + bread.T) / 2
@@ -52,7 +56,7 @@ def fit_at(layout: Layout, coef: Floats, shrinkage: Floats, facts: Facts) -> Pen
         converged=True,
         iterations=0,
         warnings=(),
-        effective_df=float(np.vdot(bread, at.objective.information)),
+        effective_df=float(df),
     )
 
 
@@ -66,7 +70,7 @@ class PenalizedResults(Results):
     Attributes
     ----------
     effective_df : float
-        The number of coefficients, each counted by how little it is shrunk.
+        The path's ``df`` at this point.
     """
 
     _customs = Customs(is_regression=False)

@@ -120,6 +120,8 @@ class Space:
 def _needs(frame: Frame) -> Mask:
     blocks = frame.design.blocks
     needs, parts = np.eye(len(blocks), dtype=bool), [block.parts for block in blocks]
+    if not frame.design.levels and max(map(len, parts), default=1) == 1:
+        return needs
     written = {frozenset(product) for product in frame.terms.products}
     for t, block in enumerate(blocks):
         if len(parts[t]) > 1:

@@ -116,7 +116,9 @@ def step(
     for name in rounds[0].columns:
         values = (own.columns[name][best] for own, best in made)
         columns[name] = np.array([first.get(name, np.nan), *values])
-    facts = {"Search": f"{direction}, from {space.text(model)}"}
+    facts = {
+        "Search": f"{direction}, from {'the full model' if model.all() else space.text(model)}"
+    }
     facts |= {"Criterion": f"score tests at {alpha:g}"} if by_score else judge.facts
     return StepwiseSelection(
         **fields_of(space, models[-1], facts),

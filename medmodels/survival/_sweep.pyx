@@ -281,7 +281,10 @@ cdef class PartialLikelihood(Objective):
         self.value = self.sweep.run(coef)
         for i in range(expected.shape[0]):
             self.residuals[i] = events[i] - expected[i]
+        self.rows.skips_gram = self.skips_information
         self.rows.compute(expected, self.residuals, self._information, self._gradient)
+        if self.skips_information:
+            return 0
         self.means.compute(None, None, self.of_means, self.unused)
         add_scaled(row_of(self._information, 0), -1, row_of(self.of_means, 0), p * p)
         return 0
