@@ -45,7 +45,8 @@ def gardiner(variables):
     assert_near(multiple.table["statistic"][1:], [46.002, 16.840, 17.009], 5e-4)
     assert multiple.table["test_df"].tolist()[1:] == [7, 4, 2]
     assert_near(multiple.trials.loc[4, "p_value"], [0.4649, 0.5295], 5e-5)
-    assert_near(single.trials.loc[(6, "+ mtx"), "p_value"], 0.3939, 5e-5)
+    lenient = mm.step(variables["widest"], criterion="score", alpha=0.5, hierarchy="multiple")
+    assert_near(lenient.table["p_value"][4:], [0.4649, 0.3939], 5e-5)
     entered = "plstatus", "group", "fab", "group:plstatus", "fab:plstatus"
     assert single.table["step"].tolist()[1:] == [f"+ {term}" for term in entered]
     # Their Figure 6.4, as R's survival gives it.

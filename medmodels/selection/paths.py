@@ -171,7 +171,11 @@ class PenalizedPath(Selection):
         >>> [ax.get_ylabel() for ax in mm.penalized(fit).plot()]
         ['Coefficient per SD', 'BIC1']
         """
-        label = next(name for name in reversed(self._columns) if name != "CV_se")
+        label = next(
+            name
+            for name, values in reversed(self._columns.items())
+            if name != "CV_se" and np.isfinite(values).any()
+        )
         paths = (self.path * self._spreads).loc[:, self._spreads > 0]
         values, errors = self._columns[label], self._columns.get("CV_se")
         return path_plot(paths, values, errors, label, self._best)
