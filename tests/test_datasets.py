@@ -81,6 +81,7 @@ def test_levels_are_in_r_order(name, column, levels):
         ("kidney", 76, "status == 1", 58),
         ("rats", 300, "status == 1", 42),
         ("bladder2", 178, "event == 1", 112),
+        ("eortc", 2323, "uncens == 1", 1463),
         ("retinopathy", 394, "status == 1", 155),
         ("colon", 1858, "status == 1 and etype == 2", 452),
         ("bmt", 137, "d3 == 1", 83),

@@ -112,3 +112,20 @@ def test_intervals_cover_and_scad_finds_the_term():
     assert 0.92 < np.mean(covered) < 0.98
     assert all("a" in terms for terms in found)
     assert np.mean([terms == ["a"] for terms in found]) > 0.6
+
+
+def test_an_interaction_with_time_can_be_chosen(data):
+    data["y"] += data["t"] * data["b"]
+    with pytest.warns(mm.AliasWarning):
+        fit = mm.partial_linear("y ~ a + c + t * b | id", data, time="t")
+    plain = mm.partial_linear("y ~ a + c + b + t:b | id", data, time="t")
+    assert fit.bandwidth == plain.bandwidth
+    assert mm.penalized(fit, penalty="scad").terms == ["a", "b", "t:b"]
+
+
+def test_the_scale_allows_for_the_smoother(study):
+    fit = mm.partial_linear("y ~ x + arm", study, time="age", bandwidth=0.5)
+    assert fit.glance()["scale"][0] == pytest.approx(
+        mm.lm("y ~ x + arm + factor(age)", study).scale
+    )
+    assert "Only contrasts" in str(mm.emmeans(fit, "arm").summary())

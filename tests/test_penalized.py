@@ -171,11 +171,11 @@ def test_no_penalty_gives_the_plain_fit(study, model, penalty):
     assert fit.effective_df == pytest.approx(len(full.params), abs=1e-4)
 
 
-@pytest.mark.parametrize("penalty", ["scad", "ridge", "bridge"])
+@pytest.mark.parametrize("penalty", ["lasso", "scad", "ridge", "bridge"])
 @pytest.mark.parametrize("name", ["lm", "gee"])
 def test_df_is_the_trace_of_dziak_and_li(study, name, penalty):
     full = fitted(name, " + ".join(NUMBERS), study)
-    found, x = mm.penalized(full, penalty=penalty), np.asarray(full._frame.x)
+    found, x = mm.penalized(full, penalty=penalty, df="trace"), np.asarray(full._frame.x)
     centred = x - x.mean(axis=0) + np.eye(1, 5)
     first = equations(name, full, study, x, mm.penalized(full).path.iloc[0].to_numpy())[1]
     mixing = np.linalg.lstsq(x, centred)[0] / np.append(1, x.std(axis=0)[1:])
@@ -216,6 +216,32 @@ def test_wide_paths_are_stationary_on_an_old_information(study, name):
         score = equations(name, full, data, x, coef.to_numpy())[0].sum(axis=0) / 240
         gaps = np.abs(score - level * x.std(axis=0) * np.sign(coef))
         assert (gaps < 5e-6 + (coef == 0) * level * x.std(axis=0)).all()
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "scad", "bridge"])
+@pytest.mark.parametrize(("fitter", "bar"), [(mm.glm, ""), (mm.gee, " | id")])
+def test_a_path_ends_at_the_plain_fit_where_scoring_would_swing(study, fitter, bar, penalty):
+    study["cost"] = np.random.default_rng(0).gamma(3, np.exp(1.5 * study["x"]))
+    full = fitter(f"cost ~ x + dose + age{bar}", study, family="gamma", link="log")
+    last = mm.penalized(full, penalty=penalty).path.iloc[-1]
+    assert (abs(last - full.params) < 0.02 * full.bse).all()
+
+
+def test_scad_leaves_noise_out():
+    data = [
+        pd.DataFrame(np.random.default_rng(k).normal(size=(200, 31))).add_prefix("x")
+        for k in range(20)
+    ]
+    assert (
+        np.mean([len(mm.penalized(mm.lm("x0 ~ .", d), penalty="scad").terms) for d in data]) < 0.5
+    )
+
+
+def test_a_cox_fit_that_lost_a_term_has_its_residuals(study):
+    fit = mm.penalized(MODELS["coxph"]("x + age", study), lambdas=0.15).fit
+    assert fit.params["age"] == 0
+    score = fit.residuals("schoenfeld")["x"].sum()
+    assert score == pytest.approx(240 * 0.15 * study["x"].std(ddof=0))
 
 
 def test_random_effects_follow_the_shrunken_coefficients(study):

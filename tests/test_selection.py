@@ -322,3 +322,22 @@ def test_bad_input_is_named(study, call, message):
 def test_labels_stay_text_in_html(study):
     found = mm.step(mm.lm("y ~ `<b>` + x", study.assign(**{"<b>": study["age"]})))
     assert "<b>" not in found._repr_html_()
+
+
+def test_forty_equal_effects_still_give_the_leaders():
+    x = np.random.default_rng(0).normal(size=(300, 41))
+    full = mm.lm("y ~ .", pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=x.sum(axis=1)))
+    found = mm.best_subset(full)
+    assert "for the leaders" in repr(found)
+    assert_close(found.table["AIC"][:5], mm.drop1(full)["aic"].sort_values()[:5], 1e-10)
+
+
+@pytest.mark.parametrize("name", FIVE)
+def test_a_level_that_a_fold_lacks_is_put_at_the_average(study, name):
+    study["site"] = study["arm"].mask(study["id"] == 1, "rare")
+    tables = [
+        mm.best_subset(FIVE[name](terms, study), criterion="cv", seed=0).table
+        for terms in ("x + site", "site + x")
+    ]
+    assert_close(tables[0]["CV"], tables[1]["CV"], 1e-6)
+    assert tables[0]["CV"].max() < 1.5 * tables[0]["CV"].min()

@@ -15,6 +15,7 @@ SETS <- list(
   ),
   nlme = "Orthodont",
   MASS = c("birthwt", "quine", "Insurance"),
+  coxme = "eortc",
   Epi = "testisDK",
   KMsurv = "bmt",
   robustbase = "epilepsy"

@@ -105,6 +105,14 @@ def among(terms, kind="normal"):
     return partial(candidates, terms=terms, kind=kind)
 
 
+def centres(rng, rows, size=100, slopes=0.0):
+    """A trial in centres of some `size`, with days as times."""
+    frame, centre = simulate.survival(rng, rows, 3, None), np.arange(rows) // size
+    treated, effects = rng.integers(2, size=rows), rng.normal(size=(2, rows))[:, centre]
+    speed = np.exp(0.5 * effects[0] + slopes * effects[1] * treated)
+    return frame.assign(time=np.ceil(frame["time"] / speed), centre=centre, treated=treated)
+
+
 class Call(NamedTuple):
     title: str
     data: Callable[..., pd.DataFrame] = trial
@@ -176,5 +184,32 @@ SELECTION = {
     "step_glm": Call("Backward steps, logistic, 20 terms", among(20, "binary"), (300, 20_000)),
     "step_cox": Call("Backward steps, Cox, 20 terms", among(20, "survival"), (300, 10_000)),
 }
-GROUPS = {"survival": SURVIVAL, "trials": TRIALS, "selection": SELECTION}
+PAIRS, SLOPES = partial(centres, size=2), partial(centres, slopes=0.3)
+FRAILTY = {
+    "coxme": Call("Mixed Cox, centres of 100", centres, (30_000,), 10),
+    "coxme/small": Call("The same", centres, (2_000,)),
+    "coxme/pairs": Call("Mixed Cox, pairs", PAIRS, (300, 20_000, 200_000)),
+    "coxme_slopes": Call("Mixed Cox, correlated slopes", SLOPES, (2_000, 10_000)),
+    "gamma": Call("Gamma frailty, centres of 100", centres, (2_000, 30_000)),
+    "gamma/pairs": Call("Gamma frailty, pairs", PAIRS, (300, 20_000, 200_000)),
+    "npmle": Call("Normal effects by maximum likelihood, centres of 100", centres, (30_000,)),
+    "npmle/pairs": Call("The same, pairs", PAIRS, (200_000,)),
+}
+SMOOTH = {
+    "pspline": Call("Cox with two `pspline()` terms", continuous, (300, 100_000)),
+    "kernel": Call("Kernel hazard, fixed bandwidth", continuous, (300, 100_000)),
+    "kernel_local": Call("Kernel hazard, local bandwidths", continuous, (300, 10_000)),
+    "bspline": Call("B-spline hazard", continuous, (300, 100_000)),
+    "log_spline": Call("Penalised log hazard", continuous, (300, 100_000)),
+    "local_cox": Call("Local partial likelihood", continuous, (300, 30_000)),
+    "extended": Call("Extended hazard regression", continuous, (300, 10_000)),
+    "hare": Call("HARE", continuous, (300, 10_000)),
+}
+GROUPS = {
+    "survival": SURVIVAL,
+    "trials": TRIALS,
+    "selection": SELECTION,
+    "frailty": FRAILTY,
+    "smooth": SMOOTH,
+}
 CALLS = {name: call for group in GROUPS.values() for name, call in group.items()}

@@ -30,6 +30,14 @@ def midway(column):
     return lambda path: path.table[column][29]
 
 
+def mixed(terms, **options):
+    return lambda d: shown(mm.coxme(f"{COX} {terms}", d, **options))
+
+
+def smooth(**options):
+    return lambda d: mm.hazard("Surv(time, status) ~ 1", d, **options).table
+
+
 def base_error(fit):
     return fit.bse["base"]
 
@@ -169,4 +177,22 @@ CALLS = {
     "lars": (lambda d: shown(mm.lars(gaussian(d))), midway("deviance")),
     "step_glm": (lambda d: shown(mm.step(binary(d))), lambda found: found.table["AIC"].min()),
     "step_cox": (lambda d: shown(mm.step(hazards(d))), lambda found: found.table["AIC"].min()),
+    "coxme": (mixed("| centre"), lambda f: f.llf),
+    "coxme_slopes": (mixed("+ treated + (1 + treated | centre)"), lambda f: f.llf),
+    "gamma": (mixed("| centre", distribution="gamma"), lambda f: f.llf),
+    "npmle": (mixed("| centre", method="ml"), lambda f: f.llf),
+    "pspline": (
+        lambda d: shown(mm.coxph("Surv(time, status) ~ pspline(x1) + pspline(x2) + x3", d)),
+        lambda f: f.llf,
+    ),
+    "kernel": (smooth(bandwidth=200, limits=(0, 1000)), lambda table: table["hazard"].iloc[50]),
+    "kernel_local": (smooth(), len),
+    "bspline": (smooth(method="bspline"), len),
+    "log_spline": (smooth(method="penalized"), len),
+    "local_cox": (
+        lambda d: shown(mm.local_cox("Surv(time, status) ~ x1", d)),
+        lambda f: f.bandwidth,
+    ),
+    "extended": (lambda d: shown(mm.extended_hazard(COX, d)), lambda f: f.llf),
+    "hare": (lambda d: shown(mm.hare(COX, d)), lambda f: f.path["llf"][1]),
 }

@@ -30,6 +30,7 @@ class Memory:
     admits_new_levels: bool = False  # as the groups of a random effect do, in a prediction
     counts: Floats | None = None  # frequency weights, which terms learn from as repeated rows
     status: Status = "event"
+    has_baseline: bool = False
     censored: object = None  # the user's label for no event
 
     def differences(self, other: Memory, nodes: Iterable[Node | None]) -> list[Node]:

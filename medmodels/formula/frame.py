@@ -153,7 +153,9 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     if not table.n_rows:
         raise DataError("The data have no rows.")
     refuse_missing = choose("missing", options["missing"], ("drop", "raise")) == "raise"
-    memory = Memory(status=grammar.status, censored=options.get("censored"))
+    memory = Memory(
+        status=grammar.status, has_baseline=grammar.baseline, censored=options.get("censored")
+    )
     mask = RowMask(Scope(table, options["env"], memory))
     terms = expand(
         formula, _dot_columns(grammar, formula, mask, options) if formula.has_dot else ()

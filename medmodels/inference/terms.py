@@ -246,7 +246,5 @@ def check_regression(fit: Any, what: str) -> None:
     if not isinstance(fit, Results):
         raise DataError(f"{what} need a fitted model, not a {type(fit).__name__}.")
     if not fit._customs.is_regression:
-        raise DataError(
-            f"{what} need a regression, and {fit._call.fitter.__name__} is none. Use its t_test "
-            "or wald_test."
-        )
+        name, instead = fit._call.fitter.__name__, fit._customs.instead
+        raise DataError(f"{what} need a regression, and this fit of {name} {instead}.")

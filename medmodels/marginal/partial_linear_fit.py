@@ -85,8 +85,9 @@ def partial_linear(
         if bandwidth is None:
             pilot = _less_smooth(smoother, columns, np.ptp(times) / 8)
             roots = np.sqrt(outcome.weights)[:, None] * pilot
-            sizes = np.linalg.norm(roots[:, :-1], axis=0).clip(1e-300)
-            coef = np.linalg.lstsq(roots[:, :-1] / sizes, roots[:, -1], rcond=1e-9)[0] / sizes
+            sizes = np.linalg.norm(roots[:, :-1], axis=0)
+            sizes[sizes == 0] = np.inf
+            coef = np.linalg.lstsq(roots[:, :-1] / sizes, roots[:, -1], rcond=1e-7)[0] / sizes
             subjects = frame.subject.factor.codes if frame.subject else np.arange(len(codes))
             copies = np.ones(len(codes)) if frame.counts is None else frame.counts
             bandwidth = smoother.best_width(columns @ np.append(-coef, 1), subjects, copies)
@@ -99,7 +100,8 @@ def partial_linear(
         fields = fit_frame(
             replace(frame, x=x, response=y, offset=None), FAMILIES["gaussian"], "HC0"
         )
-    warnings = fields.pop("warnings")
+    warnings, used = fields.pop("warnings"), fields["_estimate"].basis.rank + smoother.df(width)
+    fields["scale"] = fields["deviance"] / max(frame.n_observations - used, 1)
     return PartialLinearResults(
         _call=call,
         _frame=frame,

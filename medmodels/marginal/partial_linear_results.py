@@ -19,6 +19,7 @@ from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.estimate import Estimate
 from medmodels.results import Comparable, Facts, Results, describe_clusters
+from medmodels.results.links import IDENTITY, Link
 from medmodels.results.plots import band_plot
 
 if TYPE_CHECKING:
@@ -161,6 +162,10 @@ class PartialLinearResults(Results):
     @property
     def _title(self) -> str:
         return "Partial linear model"
+
+    @property
+    def _link(self) -> Link:
+        return IDENTITY._replace(is_relative=True)
 
     def _setup(self) -> Facts:
         frame, how = (

@@ -35,6 +35,14 @@ class Smoother:
             return np.asarray(near / s0)
         return np.asarray(near * (s2 - s1 * u) / spread)
 
+    def df(self, width: float) -> float:
+        """The trace of the smoother."""
+        sums = self._sums(self.weights[:, None], width)
+        units = np.concatenate(
+            [sums, np.eye(3, 1)[:, None].repeat(len(self.times), axis=1)], axis=2
+        )
+        return float(self.weights @ _intercepts(units, sums[0])[self.codes, 0])
+
     def best_width(self, values: Floats, subjects: Indices, copies: Floats) -> float:
         """That which best predicts each subject from the others (Rice and Silverman, 1991)."""
         order = group_order(self.codes, len(self.times))[0]

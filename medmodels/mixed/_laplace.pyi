@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from medmodels.mixed._marginal import MarginalLikelihood
+from medmodels.numerics._marginal import MarginalLikelihood
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.effects import Structure
 from medmodels.numerics.families import Family

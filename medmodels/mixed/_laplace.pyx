@@ -15,7 +15,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, fabs, isfinite, isnan
 from libc.string cimport memcpy
 
-from medmodels.mixed._marginal cimport (
+from medmodels.numerics._marginal cimport (
     MarginalLikelihood, Terms, is_small, rise_at, shape_slopes, terms_at
 )
 from medmodels.numerics._blocked cimport BlockedSystem

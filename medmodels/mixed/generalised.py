@@ -7,21 +7,20 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaln, roots_hermitenorm, xlogy
+from scipy.special import betaln, digamma, gammaln, xlogy
 
 from medmodels.errors import DataError
 from medmodels.mixed._laplace import Laplace
-from medmodels.mixed._marginal import MarginalLikelihood
-from medmodels.mixed._moments import moment_variances
-from medmodels.mixed._quadrature import Quadrature
-from medmodels.mixed.search import Peak, find_peak
 from medmodels.numerics._families import Variance, pearson_residuals
+from medmodels.numerics._marginal import MarginalLikelihood
+from medmodels.numerics._moments import moment_variances
+from medmodels.numerics._quadrature import Quadrature
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.effects import Structure
 from medmodels.numerics.families import PROBABILITY_LINKS, Family
 from medmodels.numerics.irls import Outcome
-
-MAX_NODES = 20_000
+from medmodels.numerics.points import hermite_grid
+from medmodels.numerics.search import Peak, find_peak
 
 
 class GeneralisedFit(NamedTuple):
@@ -60,7 +59,7 @@ class GeneralisedProblem:
         arguments = self.family, self.x, self.outcome, self.structure, saturated
         if len(self.structure.groupings) > 1:
             return Laplace(*arguments)
-        return Quadrature(*arguments, *_grid(self.nagq, self.structure.groupings[0].size))
+        return Quadrature(*arguments, *hermite_grid(self.nagq, self.structure.groupings[0].size))
 
     def start(self, plain: Family, fixed: Floats) -> Floats:
         """A first point, from the predictor `fixed` of a `plain` fit without random effects."""
@@ -116,16 +115,3 @@ class GeneralisedProblem:
             return k, chain, float(totals @ value), k * float(totals @ slope)
 
         return gamma if self.family.name == "gamma" else negative_binomial
-
-
-def _grid(nagq: int, size: int) -> tuple[Floats, Floats]:
-    """Gauss-Hermite nodes for `size` standard normal effects, and log(weight) + node'node / 2."""
-    if nagq**size > MAX_NODES:
-        raise DataError(
-            f"nagq={nagq} with {size} effects makes {nagq**size:,} nodes, past the limit of "
-            f"{MAX_NODES:,}."
-        )
-    points, weights = roots_hermitenorm(nagq)
-    picks = np.indices([nagq] * size).reshape(size, -1).T
-    logs = np.log(weights / weights.sum()) + points**2 / 2
-    return np.ascontiguousarray(points[picks]), logs[picks].sum(axis=1)

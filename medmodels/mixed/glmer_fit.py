@@ -19,7 +19,6 @@ from medmodels.formula import (
 )
 from medmodels.mixed.generalised import GeneralisedProblem
 from medmodels.mixed.glmer_results import GLMMResults
-from medmodels.mixed.search import Peak
 from medmodels.numerics._families import inverse_link
 from medmodels.numerics._products import linear_predictor
 from medmodels.numerics._symmetric import invert
@@ -28,6 +27,7 @@ from medmodels.numerics.basis import orthonormal_matrix
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.families import FAMILIES, PROBABILITY_LINKS, Family, resolve_family
 from medmodels.numerics.likelihoods import log_likelihood
+from medmodels.numerics.search import Peak
 from medmodels.results import Call, convergence_warnings, fit_independent
 from medmodels.results.components import Components
 from medmodels.results.independent import NOT_OVERDISPERSED

@@ -11,11 +11,11 @@ from scipy.linalg import block_diag
 
 from medmodels.errors import DataError
 from medmodels.mixed._linear import LinearLikelihood
-from medmodels.mixed._moments import moment_variances
 from medmodels.mixed.response import EXACT, Standardised
-from medmodels.mixed.search import Peak, find_peak
+from medmodels.numerics._moments import moment_variances
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.effects import Structure
+from medmodels.numerics.search import Peak, find_peak
 
 _SAMPLE = 2_000  # groups from which the information is guessed
 

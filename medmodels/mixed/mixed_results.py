@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import DataError, checked_options, choose, flag, listing, positive
+from medmodels.errors import DataError, checked_options, choose, flag, positive
 from medmodels.formula import NewRows, new_rows
 from medmodels.mixed.intervals import profile_range
 from medmodels.mixed.posterior import Posterior
@@ -20,11 +20,13 @@ from medmodels.numerics._newton import Objective
 from medmodels.numerics.arrays import Floats, random_stream
 from medmodels.numerics.families import PROBABILITY_LINKS
 from medmodels.numerics.likelihoods import draw
+from medmodels.numerics.points import normal_average
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Comparable, Facts, MeanResults, Reference
 from medmodels.results.components import Component, Components
 from medmodels.results.likelihood import HasLikelihood
-from medmodels.results.plots import caterpillar_plot, residual_plot
+from medmodels.results.plots import residual_plot
+from medmodels.results.random import HasRandomEffects
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +56,7 @@ class Surface(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class MixedResults(MeanResults, HasLikelihood):
+class MixedResults(MeanResults, HasRandomEffects, HasLikelihood):
     """A mixed model. See `Results` for what every fit has.
 
     Attributes
@@ -96,40 +98,6 @@ class MixedResults(MeanResults, HasLikelihood):
     @property
     def effective_df(self) -> float:
         return float(self._posterior.effective_df)
-
-    @property
-    def cov_re(self) -> pd.DataFrame:
-        return self._components.cov_frame()
-
-    @property
-    def random_effects(self) -> dict[str, pd.DataFrame]:
-        effects, found = self._components.effects, {}
-        for f in effects.as_written:
-            index, groups = self._components.in_order(f)
-            found[str(index.name)] = pd.DataFrame(
-                self._effects[f][groups], index, effects.factors[f].names
-            )
-        return found
-
-    @property
-    def random_effects_cov(self) -> dict[str, Floats]:
-        components, found = self._components, {}
-        for f in components.effects.as_written:
-            (index, groups), loading = components.in_order(f), components.loadings[f]
-            found[str(index.name)] = (
-                components.scale * loading @ self._posterior.covs[f][groups] @ loading.T
-            )
-        return found
-
-    @property
-    def n_groups(self) -> dict[str, int]:
-        effects = self._components.effects
-        groupings = effects.structure.groupings
-        return {effects.factors[f].groups.name: groupings[f].n_levels for f in effects.as_written}
-
-    @property
-    def singular(self) -> bool:
-        return bool(self._components.boundary_notes())
 
     @checked_options
     def variance_components(self, profile: bool = False, alpha: float = 0.05) -> pd.DataFrame:
@@ -325,29 +293,6 @@ class MixedResults(MeanResults, HasLikelihood):
         return pd.DataFrame(values.T, rows.index)
 
     @checked_options
-    def plot_effects(self, group: str | None = None, alpha: float = 0.05) -> list[Axes]:
-        """Draw a caterpillar plot: each group's predicted effects, in order, with intervals.
-
-        Parameters
-        ----------
-        group : str, optional
-            The grouping factor; by default the first.
-        alpha : float
-            One minus the level of the intervals, which come from the conditional variances.
-
-        Examples
-        --------
-        >>> import medmodels as mm
-        >>> fit = mm.lmer("Reaction ~ Days + (Days | Subject)", mm.datasets.load("sleepstudy"))
-        >>> [ax.get_xlabel() for ax in fit.plot_effects()]
-        ['Intercept', 'Days']
-        """
-        effects = self.random_effects
-        name = next(iter(effects)) if group is None else choose("group", group, effects)
-        errors = np.sqrt(self.random_effects_cov[name].diagonal(axis1=1, axis2=2))
-        return caterpillar_plot(effects[name], Reference().critical(alpha) * errors)
-
-    @checked_options
     def plot_residuals(self) -> list[Axes]:
         """Draw the scaled Pearson residuals against the fitted values and against normal quantiles.
 
@@ -372,32 +317,17 @@ class MixedResults(MeanResults, HasLikelihood):
     def _eta(self) -> Floats:
         return self._conditional(new_rows(self._frame, None))
 
+    @property
+    def _effect_covs(self) -> list[Floats]:
+        parts = zip(self._components.loadings, self._posterior.covs, strict=True)
+        return [self._components.scale * loading @ covs @ loading.T for loading, covs in parts]
+
     @cached_property
     def _between(self) -> pd.Series[float]:
-        effects = self._components.effects
-        variances = self._components.row_variances([term.x for term in self._frame.random])
-        means = {
-            effects.factors[f].groups.name: variances[f][effects.rows].mean()
-            for f in effects.as_written
-        }
-        return pd.Series(means)
+        return pd.Series(self._components.between([term.x for term in self._frame.random]))
 
     def _conditional(self, rows: NewRows) -> Floats:
-        eta = self._fixed(rows)
-        for factor, effects in zip(self._components.effects.factors, self._effects, strict=True):
-            labels = known = factor.groups.factor
-            if (given := rows.groups[factor.terms[0]]) is not known:
-                labels = given.with_levels(known.levels)
-            if (new := labels.codes < 0).any():
-                unseen = replace(given, codes=given.codes[new]).without_empty().labels
-                raise DataError(
-                    f"The fit has no {factor.groups.name} {listing(unseen)}. "
-                    "For new groups, use effects='zero' or effects='population'."
-                )
-            eta += np.vecdot(
-                factor.columns(rows.random), effects[factor.first_copies][labels.codes]
-            )
-        return eta
+        return self._fixed(rows) + self._random_part(rows)
 
     def _add_new_effects(self, eta: Floats, rows: NewRows, rng: np.random.Generator) -> None:
         components = self._components
@@ -415,21 +345,10 @@ class MixedResults(MeanResults, HasLikelihood):
             return np.asarray(eta**2 + variance)
         if self.family.link not in PROBABILITY_LINKS:
             raise DataError(f"With the {self.family.link} link, the population has no finite mean.")
-        # The trapezoid rule converges geometrically here, for a step that suits the widest spread.
-        spread = np.sqrt(variance)
-        nodes = np.arange(-8, 8, 0.4 / max(spread.max(initial=0), 1))
-        weights = np.exp(-(nodes**2) / 2)
-        mean = np.zeros(len(eta))
-        for node, weight in zip(nodes, weights / weights.sum(), strict=True):
-            mean += weight * inverse_link(self.family, eta + node * spread)[0]
-        return mean
+        return normal_average(lambda effects: inverse_link(self.family, eta + effects)[0], variance)
 
     def _statistics(self) -> Facts:
         return self._components.facts()
-
-    def _bar_facts(self) -> Facts:
-        subject = self._frame.formula.subject
-        return {"Subject": f"{subject.text}, with a random intercept"} if subject else {}
 
     def _notes(self) -> list[str]:
         return self._components.boundary_notes()

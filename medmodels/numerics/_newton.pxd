@@ -1,6 +1,6 @@
 cdef class Objective:
     cdef public double value
-    cdef readonly double noise
+    cdef public double noise
     cdef readonly bint is_hessian
     cdef public bint skips_information
     cdef double[::1] _gradient

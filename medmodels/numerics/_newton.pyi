@@ -3,10 +3,9 @@ from medmodels.numerics.solution import Solution
 
 class Objective:
     value: float
+    noise: float
     skips_information: bool
     def __init__(self, p: int, is_hessian: bool) -> None: ...
-    @property
-    def noise(self) -> float: ...
     @property
     def gradient(self) -> Floats: ...
     @property

@@ -11,6 +11,7 @@ class Climber:
         tracked: Floats,
         near: float,
         guess: Callable[[Floats], Floats] | None = None,
+        is_rough: bool = False,
     ) -> None: ...
     @property
     def slopes(self) -> Floats: ...

@@ -35,7 +35,7 @@ cdef class Climber:
     `tracked` is an array that each evaluation fills; `slopes` are then its derivatives. `near` is
     the squared distance, in standard errors, over which the curvature counts as unchanged.
     `guess(point)`, if given, approximates the information at the point just evaluated, and serves
-    for the first steps.
+    for the first steps. A gradient that `is_rough` is itself a difference quotient.
     """
 
     cdef readonly object slopes
@@ -43,10 +43,11 @@ cdef class Climber:
     cdef object guess
     cdef double[::1] tracked, here, gradient, step, trial, change, bent, values, kept, work
     cdef double[:, ::1] curvature, axes, _slopes
-    cdef double value, near
+    cdef double value, near, stride, tolerance
     cdef int p
 
-    def __init__(self, Objective objective, tracked, double near, guess=None):
+    def __init__(self, Objective objective, tracked, double near, guess=None, bint is_rough=False):
+        self.stride, self.tolerance = (1e-3, 1e-7) if is_rough else (2e-6, TOLERANCE)
         self.objective, self.tracked, self.near, self.guess = objective, tracked, near, guess
         self.p = p = objective._gradient.shape[0]
         self.here, self.gradient, self.step, self.trial = np.empty((4, p))
@@ -75,7 +76,7 @@ cdef class Climber:
                 break
             if moved > sqrt(self.near) and (decrement < self.near / 4 or age > 2 * self.p + 6):
                 moved = age = self.measure()
-            elif decrement > TOLERANCE and self.advance(decrement):
+            elif decrement > self.tolerance and self.advance(decrement):
                 moved, age = moved + sqrt(decrement), age + 1
                 if self.guess is not None and decrement > FAR and iteration < MAX_GUESSES:
                     self.take_guess()
@@ -126,7 +127,7 @@ cdef class Climber:
         for j in range(self.p):
             self.change[:] = 0
             self.change[j] = 1
-            h = min(max(2e-6, 5e-8 * self.largest()), 0.01) * max(fabs(self.here[j]), 1.0)
+            h = min(max(self.stride, 5e-8 * self.largest()), 0.01) * max(fabs(self.here[j]), 1.0)
             if not self.evaluate_at(h, self.change):
                 h = -h
                 self.evaluate_at(h, self.change)

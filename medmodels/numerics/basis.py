@@ -60,6 +60,11 @@ class Basis:
         kept = self.transform[:-1, :-1], self.aliased[:-1], self.null_space[:-1]
         return Basis(*kept, self.centres[:, :-1], self.spread[:-1], self.is_rotated)
 
+    def without_first(self) -> Basis:
+        """That of the centred columns after the intercept, in an orthonormal basis."""
+        kept = self.transform[1:, 1:], self.aliased[1:], self.null_space[1:]
+        return Basis(*kept, self.centres[:, 1:], self.spread[1:], self.is_rotated)
+
     @property
     def rank(self) -> int:
         return int(self.transform.shape[1])

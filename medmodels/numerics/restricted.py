@@ -1,4 +1,4 @@
-"""An objective on a flat within its domain."""
+"""An objective on a flat within its domain, or under a quadratic penalty."""
 
 from __future__ import annotations
 
@@ -24,6 +24,25 @@ class Restricted(Objective):
             self.gradient[:] = self.whole.gradient @ self.free
             if not self.skips_information:
                 self.information[:] = self.free.T @ self.whole.information @ self.free
+        return 0
+
+
+class Penalised(Objective):
+    """Less ``coef @ penalty @ coef / 2``. The owner may change `penalty` between evaluations."""
+
+    def __init__(self, whole: Objective, penalty: Floats) -> None:
+        super().__init__(len(penalty), whole.is_hessian)
+        self.whole, self.penalty = whole, penalty
+
+    def evaluate(self, coef: Floats) -> int:
+        whole, pull = self.whole, self.penalty @ coef
+        whole.evaluate(coef)
+        # An estimating equation has no value, with a penalty or without.
+        self.value, self.noise = whole.value and whole.value - float(pull @ coef) / 2, whole.noise
+        self.gradient[:], self.information[:] = (
+            whole.gradient - pull,
+            whole.information + self.penalty,
+        )
         return 0
 
 

@@ -19,12 +19,14 @@ from medmodels.numerics._symmetric import invert, solve
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.losses import LeastSquares, Loss
+from medmodels.numerics.restricted import Penalised
 
 if TYPE_CHECKING:
     from medmodels.results.base import Results
 
 _TOLERANCE = 1e-9  # on the squared last step in standard errors, which is still taken
 _MAX_ITERATIONS = 200
+_RIDGE = 1e-8  # of the information on orthonormal columns
 
 
 class Trial(NamedTuple):
@@ -127,6 +129,10 @@ class Candidates(ABC):
     def solve(self, free: Floats, loss: Loss | None = None) -> Trial:
         """Fit a model, to another `loss` if one is given. It starts from the full fit."""
         objective = loss.objective(free) if loss else self.objective(free)
+        if loss and loss is not self.loss:  # a level that these rows lack is put at the average
+            ridge = np.full(free.shape[1], _RIDGE * self._mean_information(free))
+            ridge[: self.frame.design.intercept] = 0
+            objective = Penalised(objective, np.diag(ridge))
         for is_warm in (True, False)[self.best is None :]:
             start = self._nearest(free) if is_warm else (loss or self.loss).start(free)
             try:
@@ -137,6 +143,9 @@ class Candidates(ABC):
             if solution.converged and np.isfinite(objective.value):
                 return Trial(free @ solution.coef, objective)
         raise DataError("The fit did not converge.")
+
+    def _mean_information(self, free: Floats) -> float:
+        return float(np.vdot(free, self._information @ free)) / max(free.shape[1], 1)
 
     def _nearest(self, free: Floats) -> Floats:
         assert self.best is not None
@@ -149,5 +158,6 @@ class Candidates(ABC):
 
     @cached_property
     def _information(self) -> Floats:
-        assert self.best is not None
-        return self.at(self.best).objective.information.copy()
+        return self.at(
+            np.zeros(self.transform.shape[1]) if self.best is None else self.best
+        ).objective.information.copy()

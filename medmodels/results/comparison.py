@@ -67,7 +67,7 @@ class Comparable(NamedTuple):
 
     kind: str
     response: Sequence[Floats]
-    n_params: int
+    n_params: float
     size: int
     llf: float = np.nan
     deviance: float = np.nan

@@ -91,6 +91,14 @@ class Components:
         )
         return [self.scale * np.vecdot(rows, rows) for rows in loaded]
 
+    def between(self, matrices: Sequence[Floats]) -> dict[str, float]:
+        """Its mean over the fit's own rows, by the factor's name."""
+        effects, variances = self.effects, self.row_variances(matrices)
+        return {
+            effects.factors[f].groups.name: float(variances[f][effects.rows].mean())
+            for f in effects.as_written
+        }
+
     def in_order(self, f: int) -> tuple[pd.Index[str], Indices]:
         """A factor's labels in their order, with the solver's number for each."""
         factor = self.effects.factors[f]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from medmodels.results.summary import Facts
 
 
-def information_criteria(llf: float, n_parameters: int, size: int) -> dict[str, float]:
+def information_criteria(llf: float, n_parameters: float, size: int) -> dict[str, float]:
     return {"aic": 2 * n_parameters - 2 * llf, "bic": math.log(size) * n_parameters - 2 * llf}
 
 
@@ -27,7 +27,7 @@ class HasLikelihood(ABC):
 
     @property
     @abstractmethod
-    def _n_parameters(self) -> int: ...
+    def _n_parameters(self) -> float: ...
 
     @property
     def _sample_size(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -113,6 +114,22 @@ def band_plot(
     if ratios:
         ax.set_yscale("log")
         tick_ratios(ax.yaxis)
+    return ax
+
+
+def hazard_plot(bands: Mapping[str, pd.DataFrame], name: str, ax: Axes | None) -> Axes:
+    """Each ``hazard`` between its limits. A band that runs wild does not set the scale."""
+    if ax is None:
+        (ax,) = new_axes(1, 6.4, 4.2)
+    for j, (label, band) in enumerate(bands.items()):
+        ax.fill_between(
+            band.index, band["lower"], band["upper"], color=f"C{j}", alpha=0.2, linewidth=0
+        )
+        ax.plot(band.index, band["hazard"], color=f"C{j}", label=f"{name} {label}")
+    top = min(ax.get_ylim()[1], 2 * max(band["hazard"].max() for band in bands.values()))
+    ax.set(xlabel="Time", ylabel="Hazard", ylim=(0, top or 1))
+    for text in ax.legend(frameon=False).get_texts() if len(bands) > 1 else ():
+        text.set_parse_math(False)
     return ax
 
 

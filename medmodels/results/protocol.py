@@ -35,11 +35,14 @@ class Customs(NamedTuple):
         Whose hypotheses its Wald tests have. The two packages for mixed models take type 2 from the
         design alone, as SAS does. They state it in different contrasts, on which Satterthwaite's
         denominator degrees of freedom depend.
+    instead
+        What to say of a fit that is no regression.
     """
 
     is_regression: bool = True
     by_likelihood: bool = False
     follows: Literal["car", "lmerTest", "mmrm"] = "car"
+    instead: str = "is none. Use its t_test or wald_test"
 
 
 class Names(NamedTuple):

@@ -27,7 +27,7 @@ class Test:
     __test__ = False  # not a pytest class
 
     statistic: float
-    df: int
+    df: float
     df_denom: float | None = None
 
     @property

@@ -11,4 +11,6 @@ def best_subsets(
     above: NDArray[np.uint64],
     n_best: int,
     max_terms: int,
-) -> tuple[NDArray[np.uint64], Floats]: ...
+    bars: Floats,
+    budget: int,
+) -> tuple[NDArray[np.uint64], Floats, bool]: ...

@@ -42,7 +42,7 @@ cdef inline double product(const double* a, const double* b, Py_ssize_t n) noexc
 
 @cython.final
 cdef class Search:
-    cdef Py_ssize_t p, width, n_terms, n_best, max_terms, visits
+    cdef Py_ssize_t p, width, n_terms, n_best, max_terms, visits, budget
     cdef const Py_ssize_t[::1] bounds
     cdef const uint64_t[::1] above
     cdef const double[::1] target
@@ -98,6 +98,8 @@ cdef class Search:
         cdef double* row
         cdef Node child
         self.visits += 1
+        if self.visits > self.budget:
+            return 0
         if not self.visits % 20000:
             with gil:
                 PyErr_CheckSignals()
@@ -158,10 +160,11 @@ cdef class Search:
             self.project(row, n)
 
 
-def best_subsets(roots, target, double rss, bounds, above, Py_ssize_t n_best, Py_ssize_t max_terms):
+def best_subsets(roots, target, double rss, bounds, above, n_best, max_terms, bars, budget):
     """The sets of terms and their sums of squares: the `n_best` of each number of columns.
 
-    A model is left out if so many of one smaller size all fit better.
+    A model is left out if so many of one smaller size all fit better, or if it fails its size's
+    one of the falling `bars`. The last result says whether the `budget` of nodes was enough.
     """
     cdef Search search = Search()
     cdef Py_ssize_t p = len(target), n = len(above), width = (p + 3) // 4 * 4
@@ -175,9 +178,10 @@ def best_subsets(roots, target, double rss, bounds, above, Py_ssize_t n_best, Py
     search.dropped = np.empty((p, width))
     search.sums = sums = np.full((p + 1, n_best), INFINITY)
     search.sets = sets = np.zeros((p + 1, n_best), dtype=np.uint64)
-    search.bars = bars = np.full(p + 1, INFINITY)
+    search.budget = budget
+    search.bars = bars = np.array(bars)
     with nogil:
         search.record(root)
         search.visit(root, 0)
     found = np.isfinite(sums) & (sums <= bars[:, None])
-    return sets[found], sums[found]
+    return sets[found], sums[found], search.visits <= budget

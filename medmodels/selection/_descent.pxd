@@ -17,7 +17,8 @@ cdef class Descent:
     cdef void reset(self) noexcept nogil
     cdef bint solve(self) noexcept nogil
     cdef double penalty(self, const double* b) noexcept nogil
-    cdef double degrees_of_freedom(self) noexcept nogil
+    cdef double degrees_of_freedom(self, bint is_trace) noexcept nogil
+    cdef bint needs_hessian(self, bint is_trace) noexcept nogil
     cdef bint is_linear(self) noexcept nogil
     cdef double size(self, const double* b, Py_ssize_t g) noexcept nogil
     cdef Cost cost(self, Py_ssize_t g, double t) noexcept nogil

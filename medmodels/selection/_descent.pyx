@@ -79,24 +79,24 @@ cdef class Descent:
             total += self.cost(g, self.size(b, g)).value
         return total
 
-    cdef double degrees_of_freedom(self) noexcept nogil:
+    cdef double degrees_of_freedom(self, bint is_trace) noexcept nogil:
         """tr((H + S)^-1 H), which is the count less tr((H + S)^-1 S).
 
-        The lasso's S is its true curvature, which is zero for single columns (Zou et al., 2007).
+        S is p'(t) / t if `is_trace`, and otherwise the penalty's curvature less any concave part.
         """
-        cdef bint is_lasso = self.shape == POWER and self.a == 1
         cdef int i, k, failed = 0
-        cdef double along, df, t = 0, pull = 0
+        cdef double along = 0, df, t = 0, pull = 0
         cdef Py_ssize_t g, j
         self.list_active()
-        df, self.n_factored = self.n_active, self.n_factored * self.is_linear()
-        if self.is_linear() or not df:
+        df = self.n_active
+        if not (df and self.needs_hessian(is_trace)):
             return df
-        if not self.decompose(TRUE_BENDS if is_lasso else QUADRATIC_BENDS, self.ridge):
+        self.n_factored = 0
+        if not self.decompose(QUADRATIC_BENDS if is_trace else CONVEX_BENDS, self.ridge):
             return NAN
         dtrtri("U", "N", &self.n_active, &self.factor[0, 0], &self.m, &failed)
+        self.n_factored = 0
         for k in range(self.n_active):  # a row r of the inverse root takes away r S r'
-            along = 0
             for i in range(k + 1):
                 g, j = self.groups[i], self.active[i]
                 if j == self.bounds[g]:
@@ -104,9 +104,13 @@ cdef class Descent:
                     pull = self.cost(g, t).slope / t if t else 0
                 df -= (pull + self.ridge * self.curvatures[g]) * self.factor[k, i] ** 2
                 along += self.factor[k, i] * self.coef[j]
-                if is_lasso and pull and (i == k or j + 1 == self.bounds[g + 1]):
-                    df += pull * (along / t) ** 2
+                if t and not is_trace and (i == k or j + 1 == self.bounds[g + 1]):
+                    df += (pull - max(self.cost(g, t).bend, 0.0)) * (along / t) ** 2
         return df
+
+    cdef bint needs_hessian(self, bint is_trace) noexcept nogil:
+        """Whether the degrees of freedom are more than a count."""
+        return is_trace or self.n_groups < self.m or (self.shape == POWER and self.a > 1)
 
     cdef bint is_linear(self) noexcept nogil:
         """Whether the penalty adds nothing to a system, which then stays as lambda moves."""
@@ -181,7 +185,7 @@ cdef class Descent:
             for k in range(i + 1):
                 row[k] = self.hessian[j, self.active[k]]
             row[i] += ridge * self.curvatures[g]
-            t = 0 if self.is_linear() else self.size(&self.coef[0], g)
+            t = 0 if self.is_linear() and bends == TRUE_BENDS else self.size(&self.coef[0], g)
             if t:
                 pull, bend = self.cost(g, t).slope / t, self.cost(g, t).bend
                 bend = pull if bends == QUADRATIC_BENDS else bend

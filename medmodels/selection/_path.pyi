@@ -14,5 +14,5 @@ class Path:
         is_quadratic: bool,
     ) -> None: ...
     def follow(
-        self, lambdas: Floats, shape: Shape, a: float, slack: float, with_df: bool
+        self, lambdas: Floats, shape: Shape, a: float, slack: float, df: str | None
     ) -> tuple[Floats, Floats, Floats]: ...

@@ -37,6 +37,7 @@ cdef class Path:
     cdef bint is_quadratic, is_fresh, needs_information
     cdef int m, debt
     cdef double total, unit, n_rows, height, goal
+    cdef double stiffness  # of the model, over that of the information
     cdef double[::1] point, slope, step  # the model has its `height` and `slope` at `point`
     cdef double[:, ::1] first_hessian
 
@@ -48,23 +49,26 @@ cdef class Path:
         self.total, self.unit, self.is_quadratic = total, unit, is_quadratic
         self.n_rows = n_rows
         self.point, self.slope, self.step = np.empty((3, self.m))
+        self.stiffness = 1
         self.take_model(True)
         self.first_hessian = descent.hessian if is_quadratic else np.array(descent.hessian)
         gain = dot(&self.slope[0], &self.slope[0], self.m) / np.mean(descent.curvatures)
         descent.tolerance = 1e-22 * (gain + unit / total)
 
-    def follow(self, const double[::1] lambdas, Shape shape, double a, double slack, bint with_df):
+    def follow(self, const double[::1] lambdas, Shape shape, double a, double slack, df):
         """Coefficients, values and degrees of freedom, as far as finite solutions are found.
 
-        About `slack` may remain of each standardised score, per row.
+        About `slack` may remain of each standardised score, per row. `df` is "count", "trace"
+        or None.
         """
         cdef Descent descent = self.descent
+        cdef bint with_df = df is not None, is_trace = df == "trace"
         cdef Py_ssize_t j, k = 0
         result = np.full((lambdas.shape[0], self.m + 2), NAN)
         cdef double[:, ::1] out = result
         descent.shape, descent.a, descent.n_factored = shape, a, 0
         self.goal = slack * slack * self.n_rows * self.m
-        self.needs_information = with_df and not descent.is_linear()
+        self.needs_information = with_df and descent.needs_hessian(is_trace)
         while k < lambdas.shape[0]:
             descent.lam = lambdas[k]
             if not self.settle():
@@ -76,8 +80,10 @@ cdef class Path:
                     out[k, self.m] += (self.height != 0) * self.total / 2 * (
                         (descent.coef[j] - self.point[j]) * (self.slope[j] + descent.gradient[j])
                     )
+                if self.needs_information:
+                    self.stiffen(1)
                 if with_df:
-                    out[k, self.m + 1] = descent.degrees_of_freedom()
+                    out[k, self.m + 1] = descent.degrees_of_freedom(is_trace)
             k += 1
         return result[:k, : self.m], result[:k, self.m], result[:k, self.m + 1]
 
@@ -90,22 +96,26 @@ cdef class Path:
         memcpy(&self.descent.gradient[0], &self.slope[0], self.m * sizeof(double))
         if with_information:
             self.debt = 0
+            share *= self.stiffness
             set_scaled(&self.descent.hessian[0, 0], share, information, self.m * self.m)
             self.descent.reset()
 
-    cdef void stiffen(self) noexcept nogil:
-        """Return to the model's point, and treble its curvature."""
+    cdef void stiffen(self, double stiffness) noexcept nogil:
+        """Scale the model's curvature about its point."""
         cdef double* hessian = &self.descent.hessian[0, 0]
-        set_scaled(hessian, 3, hessian, self.m * self.m)
-        memcpy(&self.descent.coef[0], &self.point[0], self.m * sizeof(double))
-        memcpy(&self.descent.gradient[0], &self.slope[0], self.m * sizeof(double))
-        self.descent.reset()
-        self.is_fresh, self.debt = False, self.m
+        cdef Py_ssize_t j
+        cdef double ratio = stiffness / self.stiffness
+        if ratio != 1:
+            set_scaled(hessian, ratio, hessian, self.m * self.m)
+            for j in range(self.m):
+                self.descent.gradient[j] += (ratio - 1) * (self.descent.gradient[j] - self.slope[j])
+            self.stiffness = stiffness
+            self.descent.reset()
 
     cdef bint settle(self) except -1:
         """Find the solution at one lambda. Lengths are squared, and in standard errors."""
         cdef Descent descent = self.descent
-        cdef double length, first, shrinks, before, after, last = 0, stiffness = 1
+        cdef double length, first, shrinks, before, after, last = 0
         cdef int steps
         for steps in range(MAX_STEPS):
             PyErr_CheckSignals()
@@ -114,14 +124,14 @@ cdef class Path:
                     return False
                 if self.is_quadratic:
                     return True
-                length = stiffness * self.model_length()
+                length = self.model_length()
             # The last step leaves a share of itself, which for Newton's falls with its length.
             shrinks = min(length / last, 1.0) if last else 1
-            if self.is_fresh and self.objective.is_hessian:
+            if self.is_fresh and self.objective.is_hessian and self.stiffness == 1:
                 shrinks = min(shrinks * shrinks, length * min(100 / self.n_rows, 1.0))
             elif not self.is_fresh:  # the first correction can flatter an old information
                 shrinks = min(10 * shrinks, 1.0)
-            if length * shrinks < self.goal and length < 1e-2:
+            if length * shrinks * self.stiffness < self.goal and length < 1e-2:
                 first = self.first_length()
                 if first < max(1e-2, 1e3 * length):
                     return True
@@ -135,12 +145,23 @@ cdef class Path:
             self.objective.evaluate(descent.coef)
             after = self.objective.value / self.total - descent.penalty(&descent.coef[0])
             if isfinite(after) and (not self.height or after >= before - 1e-11 * fabs(before)):
-                stiffness, last = 1, length
+                last = length
+                self.stiffen(1 if self.objective.is_hessian else self.secant_stiffness(length))
                 self.take_model(not self.objective.skips_information)
             else:
-                stiffness, last = 3 * stiffness, 0
-                self.stiffen()
+                self.stiffen(3 * self.stiffness)
+                descent.coef[:], descent.gradient[:] = self.point, self.slope
+                last, self.is_fresh, self.debt = 0, False, self.m
         return False
+
+    cdef double secant_stiffness(self, double length) noexcept nogil:
+        """Scoring swings where the objective bends twice as much as its information says."""
+        cdef Py_ssize_t j
+        cdef double seen = 0
+        for j in range(self.m):
+            seen += self.step[j] * (self.slope[j] * self.total - self.objective._gradient[j])
+        seen *= self.stiffness / (length * self.unit)
+        return seen if seen > 1.3 else 1
 
     cdef double model_length(self) noexcept nogil:
         cdef Py_ssize_t j

@@ -120,7 +120,7 @@ class Judge:
             return np.nan
 
     @cached_property
-    def _likelihood_sizes(self) -> tuple[int, int]:
+    def _likelihood_sizes(self) -> tuple[float, int]:
         """The parameters that are not coefficients, and the sample size."""
         part = self.space.fit._comparable()
         return part.n_params - len(self.space.owners), part.size

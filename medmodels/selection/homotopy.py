@@ -140,7 +140,7 @@ class LarsPath(PenalizedPath):
         space = Space(self._full, self._keep)
         if (n_free := int((~space.kept).sum())) > MAX_BOUNDED:
             raise DataError(f"{n_free} terms are past the limit of {MAX_BOUNDED} for best subsets.")
-        models, sums = bounded_search(space, 1, n_free)
+        models, sums, _ = bounded_search(space, 1, n_free)
         sizes = space.columns(models).sum(axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
             costs = (sums[:, None] - sums) / (sizes - sizes[:, None])  # at which two are level

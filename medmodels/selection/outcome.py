@@ -122,7 +122,11 @@ class Selection(ABC):
     @property
     def _change(self) -> str:
         frame, chosen = self._full._frame, set(self.terms)
-        gone = {block.variables for block in frame.design.blocks if block.label not in chosen}
+        parts = [block.parts for block in frame.design.blocks if block.label in chosen]
+        # An aliased margin is no choice, but it decides how its interactions are coded.
+        gone = {
+            b.variables for b in frame.design.blocks if not any(b.parts <= own for own in parts)
+        }
         products = tuple(product for product in frame.terms.products if product not in gone)
         return f". ~ {replace(frame.terms, products=products)}"
 

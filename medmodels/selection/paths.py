@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import ConvergenceWarning, DataError, ModelWarning, checked_options
+from medmodels.errors import ConvergenceWarning, DataError, ModelWarning, checked_options, choose
 from medmodels.numerics.arrays import Floats, as_numbers
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Candidates, Facts, Results
@@ -38,13 +38,15 @@ def penalized(
     keep: Any = None,
     lambdas: Any = None,
     shape: float | None = None,
+    df: str = "count",
     folds: Any = None,
     seed: int | np.random.Generator | None = None,
 ) -> PenalizedPath:
     """Shrink a fit's terms along a path of penalties, and choose a point on it.
 
     A factor enters whole, and an interaction with its margins. The penalty is on standardised
-    columns and on glmnet's scale. Correlations and variances stay at those of the full fit.
+    columns, and the lasso's on glmnet's scale. Correlations and variances stay at those of the full
+    fit.
 
     Parameters
     ----------
@@ -59,6 +61,10 @@ def penalized(
         By default 100 or more, falling from where every term is out.
     shape : float, optional
         SCAD's a (3.7), MCP's a (3), or the power of the bridge (0.5).
+    df : {"count", "trace"}
+        The degrees of freedom. By default a column that is in counts as one, unless the penalty is
+        convex there, as the ridge is. Dziak and Li's trace charges little for a small coefficient,
+        and so lets in more noise.
 
     Returns
     -------
@@ -95,7 +101,7 @@ def penalized(
         splits = Folds(space, folds, seed) if name.startswith("cv") else None
         tracer = Tracer.of(layout, own, candidates.loss)
         wanted = tracer.grid() if lambdas is None else _read_lambdas(lambdas)
-        coefs, values, dfs = tracer.follow(wanted, with_df=True)
+        coefs, values, dfs = tracer.follow(wanted, choose("df", df, ("count", "trace")))
         levels, warnings = wanted[: len(dfs)], _check_reach(wanted, len(dfs))
         deviances = -2 * values
         if candidates.loss.is_quadratic or not values.any():  # where they cancel, or do not exist
@@ -215,7 +221,7 @@ def _check_reach(wanted: Floats, n_found: int) -> tuple[ModelWarning, ...]:
         return ()
     problem = (
         f"No finite solution was found at lambda = {wanted[n_found]:.4g}, as happens when the data "
-        "are separated and the penalty levels off. The lasso and the ridge keep estimates finite."
+        "are separated and the penalty levels off, or a mean reaches the edge of its range."
     )
     if not n_found:
         raise DataError(problem)
@@ -236,7 +242,7 @@ def _cross_validate(
     """The held-out deviance per unit of weight, and its standard error between the folds."""
     shares, losses = folds.shares, np.full((len(folds), len(levels)), np.nan)
     for fold, (rest, held) in enumerate(folds):
-        coefs = Tracer.of(layout, penalty, rest, 1 - shares[fold]).follow(levels, False).coefs
+        coefs = Tracer.of(layout, penalty, rest, 1 - shares[fold]).follow(levels, None).coefs
         losses[fold, : len(coefs)] = held(coefs @ layout.to_working.T)
     losses /= shares[:, None] * layout.space.candidates.weights.sum()
     with np.errstate(invalid="ignore", over="ignore"):  # a held-out deviance can be infinite

@@ -118,7 +118,7 @@ class Tracer:
             top * ratio ** np.arange(np.clip(np.log(low / top) / np.log(ratio), 100, 400))
         )
 
-    def follow(self, lambdas: Floats, with_df: bool) -> Points:
+    def follow(self, lambdas: Floats, df: str | None) -> Points:
         """For falling lambdas, as far down as finite solutions are found."""
         penalty, asked = self.penalty, lambdas
         slack = 5e-7 if len(lambdas) > _FEW else 1e-9
@@ -127,12 +127,12 @@ class Tracer:
             ahead = grid < lambdas[0] if penalty.power < 1 else grid > lambdas[-1]
             lambdas = np.union1d(lambdas, grid[ahead])[::-1].copy()
         if penalty.power >= 1:
-            found = self.path.follow(lambdas, penalty.shape, penalty.a, slack, with_df)
+            found = self.path.follow(lambdas, penalty.shape, penalty.a, slack, df)
             rows = np.arange(len(found[0]))
         else:  # zero is always a local minimum, so this path rises from the full fit
             slight = 1e-6 * self.curvatures.min(keepdims=True)
-            self.path.follow(slight, Shape.POWER, 2, slack, False)
-            found = self.path.follow(lambdas[::-1].copy(), penalty.shape, penalty.a, slack, with_df)
+            self.path.follow(slight, Shape.POWER, 2, slack, None)
+            found = self.path.follow(lambdas[::-1].copy(), penalty.shape, penalty.a, slack, df)
             rows = np.arange(len(lambdas) if len(found[0]) == len(lambdas) else 0)[::-1]
         if lambdas is not asked:
             rows = rows[np.isin(lambdas[: len(rows)], asked)]

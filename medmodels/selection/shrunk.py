@@ -46,12 +46,12 @@ def fit_at(
     bread = axes @ inverse @ axes.T
     bread = (bread + bread.T) / 2
     transform = candidates.transform * layout.to_design[:, active].any(axis=1, keepdims=True)
-    fields = full._estimate.basis, transform, at.coef, sandwich(bread, meat)
+    estimate = Estimate(full._estimate.basis, candidates.transform, at.coef, sandwich(bread, meat))
     return PenalizedResults(
         _call=full._call,
         _frame=full._frame,
-        _estimate=Sparse(*fields),
-        _plain=candidates.shrunk(Estimate(*fields), bread),
+        _estimate=Sparse(estimate.basis, transform, at.coef, estimate.working_cov),
+        _plain=candidates.shrunk(estimate, bread),
         _facts=facts,
         converged=True,
         iterations=0,
@@ -73,7 +73,7 @@ class PenalizedResults(Results):
         The path's ``df`` at this point.
     """
 
-    _customs = Customs(is_regression=False)
+    _customs = Customs(is_regression=False, instead="is penalised. Use the path's refit")
 
     _plain: Any  # the full fit, with these coefficients
     _facts: Facts

@@ -110,7 +110,7 @@ class Space:
         ):
             term = owners[column]
             within = np.append(needs[term] | needs[kept].any(axis=0), True)
-            if wanted[term] and not (live[term] and within[owners[combination != 0]].all()):
+            if wanted[term] and not within[owners[combination != 0]].all():
                 raise DataError(
                     f"{self.design.names[column]!r} is aliased in the full fit, but would not be "
                     "in every smaller one. Take one of the collinear terms out of the formula."

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from medmodels.errors import DataError, checked_options, whole
-from medmodels.numerics.arrays import Floats, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Results
 from medmodels.selection._bounds import best_subsets
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_BOUNDED = 40  # terms in a branch and bound
+_BUDGETS, _ENDLESS = (3_000_000, 1_000_000, 1_000_000), 2**62  # nodes, of about a microsecond
 MAX_FITS = 100_000
 MAX_WORK = 5e11  # fits x rows x (columns + 10)^2, which is some minutes
 
@@ -56,7 +57,8 @@ def best_subset(
         The most terms that a model may have besides those.
     n_best : int, optional
         How many models to list for each number of coefficients. By default all, or 5 where branch
-        and bound spares a linear model from fitting them all.
+        and bound spares a linear model from fitting them all. That passes over any model that so
+        many smaller ones beat.
     folds : int, str or array_like, optional
         For "cv": how many, by default 10; or a column with each row's. A subject's rows share one.
     seed : int or numpy.random.Generator, optional
@@ -93,10 +95,8 @@ def best_subset(
         n_best = None if n_best is None else whole("n_best", n_best, 1, MAX_FITS)
         is_linear = space.candidates.least_squares and judge.name in BY_SIZE
         if is_linear and n_free <= MAX_BOUNDED:
-            models, deviances = bounded_search(space, n_best or 5, most)
-            sizes = space.columns(models).sum(axis=1)
-            values = judge.by_size(*space.candidates.likelihood_at(deviances), sizes)
-            search = f"branch and bound over {n_free} terms"
+            models, sizes, values, is_whole = _best_by_bounds(judge, n_best or 5, most)
+            search = f"branch and bound over {n_free} terms" + ", for the leaders" * (not is_whole)
         else:
             models = _all_models(space, most, len(judge.folds or " "))
             sizes, values = space.columns(models).sum(axis=1), judge(models)
@@ -161,8 +161,37 @@ class SubsetSelection(Selection):
         return range(min(len(self._models), 10))
 
 
-def bounded_search(space: Space, n_best: int, most: int) -> tuple[Mask, Floats]:
-    """A linear model's best subsets of each size, with their sums of squares."""
+def _best_by_bounds(judge: Judge, n_best: int, most: int) -> tuple[Mask, Indices, Floats, bool]:
+    """Where many terms matter alike, the best of every size are too hard to find. The search is
+    then for those that beat the last of the leaders so far.
+    """
+    space, loose = judge.space, ~judge.space.columns(judge.space.kept)
+    loss = space.candidates.least_squares
+    assert loss
+    every_size, bars = (~loose).sum() + np.arange(loose.sum() + 1), None
+
+    def values_at(sums: Floats, sizes: Indices) -> Floats:
+        return np.asarray(judge.by_size(*space.candidates.likelihood_at(sums), sizes))
+
+    for budget in (*_BUDGETS, _ENDLESS):
+        models, sums, is_done = bounded_search(space, n_best, most, bars, budget)
+        sizes = space.columns(models).sum(axis=1)
+        values = values_at(sums, sizes)
+        if is_done:
+            break
+        if len(values) >= n_best:
+            bars, factor = np.full(len(every_size), loss.least), 1e10
+            while factor > 1 + 1e-9:  # bisect for the sums of squares that tie with that leader
+                is_under = values_at(bars, every_size) <= np.sort(values)[n_best - 1]
+                bars, factor = bars * np.where(is_under, factor, 1 / factor), factor**0.5
+            bars = bars * (1 + 1e-7)
+    return models, sizes, values, bars is None
+
+
+def bounded_search(
+    space: Space, n_best: int, most: int, bars: Floats | None = None, budget: int = _ENDLESS
+) -> tuple[Mask, Floats, bool]:
+    """A linear model's best subsets of each size, their sums of squares, and whether it ended."""
     loss, free = space.candidates.least_squares, ~space.kept
     assert loss
     # The columns are orthonormal in the metric of the loss, so the Gram matrix is not needed again.
@@ -173,10 +202,11 @@ def bounded_search(space: Space, n_best: int, most: int) -> tuple[Mask, Floats]:
     bounds = np.append(0, np.bincount(space.owners)[: len(free)][free].cumsum())
     bits = np.uint64(1) << np.arange(free.sum(), dtype=np.uint64)
     above, rss = bits @ space.needs[free][:, free], loss.least
-    sets, sums = best_subsets(triangle.T, target @ axes, rss, bounds, above, n_best, most)
+    limits = n_best, most, np.full(len(roots) + 1, np.inf) if bars is None else bars, budget
+    sets, sums, is_done = best_subsets(triangle.T, target @ axes, rss, bounds, above, *limits)
     models = np.ones((len(sets), len(free)), dtype=bool)
     models[:, free] = sets[:, None] & bits
-    return models, sums
+    return models, sums, is_done
 
 
 def _all_models(space: Space, most: int, fits_each: int) -> Mask:

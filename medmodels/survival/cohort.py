@@ -19,7 +19,7 @@ from medmodels.numerics.solution import Solution
 from medmodels.survival._concordance import concordance
 from medmodels.survival._exact import ExactLikelihood
 from medmodels.survival._sweep import PartialLikelihood, Sweep
-from medmodels.survival.follow_up import FollowUp, as_surv
+from medmodels.survival.follow_up import FollowUp, as_surv, read_follow_up
 from medmodels.survival.risk_sets import RiskSets, build_risk_sets
 from medmodels.survival.ties import Means
 from medmodels.survival.timeline import spans
@@ -98,6 +98,15 @@ class Cohort:
         """With no penalty, and Breslow's rule in place of the exact one."""
         return replace(self, ties="breslow") if self.ties == "exact" else self
 
+    def of_rows(self, frame: Frame, rows: Indices) -> Cohort:
+        """That of some rows of its `frame`, in any number, with these columns and offsets."""
+        own = replace(frame, x=frame.x[:, :0]).repeated(rows)
+        cohort, _ = build_cohort(own, read_follow_up(own, None), self.ties)
+        places = np.empty(frame.rows.n_used, dtype=np.intp)
+        places[self.sets.rows] = np.arange(len(self.z))
+        places = places[rows[cohort.sets.rows]]
+        return replace(cohort, z=self.z[places], offset=self.offset[places])
+
     def fixed_part(self, coef: Floats) -> Floats:
         """The part of each row's linear predictor that does not change with time."""
         return self.z @ coef[: self.z.shape[1]] + self.offset
@@ -112,7 +121,7 @@ class Cohort:
 
     def swept(self, coef: Floats, own: Floats | None = None) -> Swept:
         """With the scores too, if `own` gives the weight of each row's event in them."""
-        sweep, scores = self._sweep(own is not None, True), None
+        sweep, scores = self.sweep(own is not None, True), None
         if own is None:
             sweep.run(coef)
         else:
@@ -122,13 +131,13 @@ class Cohort:
     def means(self, swept: Swept) -> Means:
         return Means(swept.moments, self.steps, self.event_weights)
 
-    def _sweep(self, wants_scores: bool = False, wants_moments: bool = False) -> Sweep:
+    def sweep(self, wants_scores: bool = False, wants_moments: bool = False) -> Sweep:
         rows = self.z, self.weights, self.events, self.offset
         return Sweep(self.sets, *rows, self.steps, wants_scores, wants_moments)
 
     def likelihood(self) -> Objective:
         if self.ties != "exact" or (deaths := self.deaths).max() == 1:
-            return PartialLikelihood(self._sweep())
+            return PartialLikelihood(self.sweep())
         sets, p = self.sets, self.z.shape[1]
         runs = np.append(0, np.flatnonzero(np.diff(sets.exits)))
         depths = np.maximum.reduceat(deaths, runs[:-1]).astype(np.intp)
@@ -158,11 +167,11 @@ class Cohort:
 
     def scores(self, coef: Floats) -> Floats:
         """Each row's share of the gradient, weights included."""
-        return self._sweep(wants_scores=True).score_residuals(coef, self.events)
+        return self.sweep(wants_scores=True).score_residuals(coef, self.events)
 
     def scores_at_risk(self, coef: Floats) -> Floats:
         """The part of `scores` that comes from being at risk, and not from the row's own event."""
-        return self._sweep(wants_scores=True).score_residuals(coef, np.zeros_like(self.events))
+        return self.sweep(wants_scores=True).score_residuals(coef, np.zeros_like(self.events))
 
     def concordance(self, predictor: Floats, units: Units) -> tuple[float, float]:
         """Harrell's C and its infinitesimal-jackknife standard error; NaN with no pairs."""

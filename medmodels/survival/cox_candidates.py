@@ -17,8 +17,8 @@ from medmodels.numerics.arrays import Floats, Mask, tally
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.losses import Loss
 from medmodels.results import Candidates, Results, Trial
-from medmodels.survival.cohort import Cohort, build_cohort
-from medmodels.survival.follow_up import as_surv, read_follow_up, read_ids
+from medmodels.survival.cohort import Cohort
+from medmodels.survival.follow_up import as_surv, read_ids
 from medmodels.survival.units import row_weights
 
 if TYPE_CHECKING:
@@ -50,11 +50,7 @@ class PartialLoss(Loss):
 
     def split(self, held: Mask) -> tuple[Loss, Callable[[Floats], Floats]]:
         """Held rows add to the others' risk sets too (Verweij and van Houwelingen, 1993)."""
-        kept, places = np.flatnonzero(~held), np.empty(len(held), dtype=np.intp)
-        frame = replace(self.frame, x=self.frame.x[:, :0]).repeated(kept)
-        cohort, _ = build_cohort(frame, read_follow_up(frame, None), self.cohort.ties)
-        places[self.cohort.sets.rows] = np.arange(len(self.cohort.z))
-        rest = PartialLoss(frame, replace(cohort, z=self.cohort.z[places[kept[cohort.sets.rows]]]))
+        rest = replace(self, cohort=self.cohort.of_rows(self.frame, np.flatnonzero(~held)))
         return rest, lambda coefs: self.deviances(coefs) - rest.deviances(coefs)
 
 

@@ -17,10 +17,15 @@ from medmodels.survival.cox_results import CoxResults
 from medmodels.survival.firth import FirthCohort
 from medmodels.survival.follow_up import read_follow_up, read_ids
 from medmodels.survival.partial import build_any, fit_partial
+from medmodels.survival.smooth_cox import build_smooth
+from medmodels.survival.smooth_cox_results import SmoothCoxResults
 from medmodels.survival.units import why_robust
 
 _GRAMMAR = Grammar(
-    "coxph", frozenset(["offset", "strata", "cluster", "tt"]), roles=("id",), baseline=True
+    "coxph",
+    frozenset(["offset", "strata", "cluster", "tt", "pspline"]),
+    roles=("id",),
+    baseline=True,
 )
 
 
@@ -49,7 +54,8 @@ def coxph(
         An R formula for ``Surv(time, status)`` or ``Surv(start, stop, status)``. The status is
         0/1, 1/2 or true/false. It may have ``strata()`` and ``offset()``, and ``cluster()`` or a
         trailing ``| subject`` for a cluster-robust variance. ``tt(x, log(t))`` is a term that
-        changes with the time t.
+        changes with the time t. ``pspline(x, df=4)`` is a curve, whose smoothness ``df=0`` leaves
+        to AIC.
     ties : {"efron", "breslow", "exact"}
         The rule for events at one time. "exact" is the discrete, conditional logistic one, and
         takes neither `weights` nor clusters.
@@ -96,7 +102,8 @@ def coxph(
     call = Call.of(coxph, locals())
     frame = call.frame(_GRAMMAR)
     with own_threads(*frame.x.shape):
-        return CoxResults(_call=call, **fit_cox(frame, read_ids(frame)))
+        results = SmoothCoxResults if frame.splines else CoxResults
+        return results(_call=call, **fit_cox(frame, read_ids(frame)))
 
 
 def fit_cox(frame: Frame, ids: Groups | None) -> dict[str, Any]:
@@ -107,7 +114,9 @@ def fit_cox(frame: Frame, ids: Groups | None) -> dict[str, Any]:
     cause = why_robust(frame, options["robust"], repeats)
     if cause and ties == "exact":
         raise DataError(f"ties='exact' has no robust variance, so it cannot take {cause}.")
-    cohort, basis = build_any(frame, follow_up, ties)
+    if frame.splines and (frame.terms.special("tt") or options["firth"]):
+        raise DataError("pspline() cannot go with tt() or firth=True. Use ns() there.")
+    cohort, basis = (build_smooth if frame.splines else build_any)(frame, follow_up, ties)
     if flag("firth", options["firth"]):
         cohort = _with_penalty(cohort, basis, cause)
     fields = fit_partial(frame, cohort, basis, frame.subject or ids, cause is not None)

@@ -100,7 +100,7 @@ class CoxResults(PartialResults, HasLikelihood):
         return self._curves("survival", newdata, id, interval, jumps, start_time)
 
     @property
-    def _n_parameters(self) -> int:
+    def _n_parameters(self) -> float:
         return self._estimate.basis.rank
 
     @property

@@ -37,6 +37,11 @@ cdef class MarginalLikelihood(Objective):
         self.roots, self.slopes = np.zeros((2, sum([g.size**2 for g in structure.groupings])))
         self.u = self.modes = np.zeros(sum([g.n_levels * g.size for g in structure.groupings]))
 
+    @property
+    def row_scores(self):
+        """The derivatives in each row's predictor, at the last evaluation."""
+        return np.asarray(self.pull)
+
     cdef double integrate(self) except? -1:
         """Return the log-likelihood for `fixed` and `roots`, starting from the last modes `u`.
 

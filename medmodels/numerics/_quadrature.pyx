@@ -18,7 +18,7 @@ cimport cython
 from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log, sqrt
 from libc.string cimport memset
 
-from medmodels.mixed._marginal cimport (
+from medmodels.numerics._marginal cimport (
     MarginalLikelihood, Terms, is_small, rise_at, shape_slopes, terms_at
 )
 from medmodels.numerics._linalg cimport add_scaled, dot, row_of, set_scaled

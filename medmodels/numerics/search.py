@@ -44,10 +44,12 @@ def find_peak(
     theta: slice,
     tracked: Floats,
     guess: Callable[[Floats], Floats] | None = None,
+    is_rough: bool = False,
 ) -> Peak:
     """Climb from `start`, whose entries `theta` are the structure's. Ends evaluated at the peak."""
     fewest = min(g.n_levels / g.size for g in structure.groupings)
-    climber = Climber(objective, tracked, 2e-9 * fewest, guess if fewest > _MANY_GROUPS else None)
+    near, guess = 1e-2 if is_rough else 2e-9 * fewest, guess if fewest > _MANY_GROUPS else None
+    climber = Climber(objective, tracked, near, guess, is_rough)
 
     def climb(start: Floats) -> Peak:
         solution = climber.climb(start)

@@ -1,0 +1,237 @@
+"""A mixed Cox model by penalised partial likelihood (Ripatti and Palmgren, 2000).
+
+With effects L u and the information H of all the columns, theta maximises
+
+    max over (beta, u) of [partial likelihood - u'u / 2] - log |L'HL + I| / 2, on the effects.
+
+H is dense. Where one factor has many groups, the determinant leaves out the entries between those
+that are small, as R's coxme does. The estimates for a given theta, and their covariance, are exact.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+
+from medmodels.errors import DataError
+from medmodels.numerics._newton import Objective
+from medmodels.numerics._rows import group_sums
+from medmodels.numerics._symmetric import invert
+from medmodels.numerics.acceleration import Accelerator
+from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.effects import Structure
+from medmodels.numerics.search import find_peak
+from medmodels.survival._shares import own_means
+from medmodels.survival.frailty import FrailtyFit, FrailtyProblem
+
+_MANY, _SMALL = 50, 0.02  # R's: the groups of a sparse factor, and a sparse group's share of rows
+_AFFORDABLE = 2_000_000  # rows times effects, up to which several factors are all dense
+MAX_DENSE = 100_000_000
+_STEP = 3e-5  # in theta, for the gradient
+
+
+class _Information(NamedTuple):
+    """H among the dense columns, between them and the sparse groups, and within each of those.
+
+    `bounds` leave out the risk sets' means, and so keep the whole positive definite.
+    """
+
+    dense: Floats
+    between: Floats
+    blocks: Floats
+    bounds: Floats
+
+
+class _Factor(NamedTuple):
+    """L'HL + I by blocks: the sparse groups' `inverses`, and that of what is left of the rest."""
+
+    inverses: Floats
+    solved: Floats
+    rest: Floats
+    log_determinant: float
+
+
+class Laplace(Objective):
+    """A function of theta. A `point` is beta, and then u by factor and group."""
+
+    def __init__(self, problem: FrailtyProblem) -> None:
+        structure, cohort = problem.structure, problem.cohort
+        super().__init__(len(structure.places), is_hessian=True)
+        self.problem, self.structure, self.cohort, self.p = problem, structure, cohort, cohort.width
+        self.noise = 1e-9 * cohort.deaths.sum() + 1e-7
+        self.design = _effects_design(structure)
+        self.transposed, first = self.design.T, structure.groupings[0]
+        is_sparse, q = _sparse_groups(structure), first.size
+        self.sparse = self.p + np.flatnonzero(is_sparse)[:, None] * q + np.arange(q)
+        self.codes: Indices = np.where(is_sparse, is_sparse.cumsum() - 1, -1)[first.codes]
+        self.point = np.zeros(self.p + self.design.shape[1])
+        self.dense = np.setdiff1d(np.arange(len(self.point)), self.sparse, assume_unique=True)
+        if len(self.dense) * (len(cohort.z) + len(self.dense)) > MAX_DENSE:
+            raise DataError(
+                f"Besides the largest factor's, there are {len(self.dense):,} effects for "
+                f"{len(cohort.z):,} rows, whose product is past the limit of {MAX_DENSE:,}."
+            )
+        border = self.design[:, self.dense[self.p :] - self.p].toarray()
+        self.plain, self.scoring = problem.sweep(), problem.sweep(np.hstack([cohort.z, border]))
+        self.accelerator = Accelerator(len(self.point))
+        self.roots = structure.roots(problem.start())
+        self._update_predictor(self.point)
+        self.known = self._measure()
+
+    def evaluate(self, coef: Floats) -> int:
+        theta = np.array(coef)
+        self.value = self.at(theta)
+        for j, step in enumerate(_STEP * np.eye(len(theta))):
+            self.gradient[j] = (self.at(theta + step) - self.value) / _STEP
+        return 0
+
+    def at(self, theta: Floats) -> float:
+        self.roots, start = self.structure.roots(theta), self.point
+        for _ in range(12):
+            self.factor = self._factorise()
+            self.point, is_done = self.accelerator.run(self._step, self.point, 1e-9, limit=12)
+            if not np.isfinite(self.penalised):
+                break
+            self.known = self._measure()
+            if is_done:
+                self.factor = self._factorise()
+                return self.penalised - self.factor.log_determinant / 2
+        self.point = start
+        return np.nan
+
+    def fit(self) -> FrailtyFit:
+        start = self.structure.theta([root.diagonal() for root in self.roots])
+        peak = find_peak(self, self.structure, start, slice(None), np.empty(0), is_rough=True)
+        theta = np.where(np.abs(peak.solution.coef) < 4 * _STEP, 0, peak.solution.coef)
+        llf, effects = self.at(theta), self._loaded(self.point)[self.p :]
+        means, offsets = self.structure.split(effects), self.design @ effects
+        covs, coef = self._effect_covs(), self.point[: self.p]
+        return FrailtyFit(
+            peak.solution, llf, coef, self._cov(), theta, peak.spread(), means, covs, offsets
+        )
+
+    def _loaded(self, points: Floats, back: bool = False) -> Floats:
+        """L times a point, or L' if going `back`. `points` may have further columns."""
+        parts = [points[: self.p]]
+        for root, u in zip(self.roots, self.structure.split(points[self.p :]), strict=True):
+            parts.append(np.einsum("jk,gk...->gj...", root.T if back else root, u))
+        return np.concatenate([part.reshape(-1, *points.shape[1:]) for part in parts if len(part)])
+
+    def _columns_times(self, points: Floats) -> Floats:
+        loaded = self._loaded(points)
+        return np.asarray(self.cohort.z @ loaded[: self.p] + self.design @ loaded[self.p :])
+
+    def _sums(self, rows: Floats) -> Floats:
+        return np.concatenate([self.cohort.z.T @ rows, self.transposed @ rows])
+
+    def _update_predictor(self, point: Floats) -> float:
+        np.add(self.cohort.offset, self._columns_times(point), out=self.problem.predictor)
+        return self.plain.run(point[:0])
+
+    def _step(self, point: Floats) -> tuple[float, Floats]:
+        u = point[self.p :]
+        self.penalised = self._update_predictor(point) - float(u @ u) / 2
+        gradient = self._loaded(self._sums(self.cohort.events - self.plain.expected), back=True)
+        gradient[self.p :] -= u
+        return self.penalised, self._solve(gradient[:, None])[:, 0]
+
+    def _measure(self) -> _Information:
+        """At the last point that was swept."""
+        cohort, plain, z = self.cohort, self.plain, self.structure.groupings[0].z
+        scores = self.scoring.score_residuals(np.zeros(len(self.dense)), 0 * cohort.events)
+        products, (n, q) = -self._sums(scores), self.sparse.shape
+        bounds = blocks = np.empty((0, q, q))
+        if n:
+            squares = (z[:, :, None] * (z * plain.expected[:, None])[:, None]).reshape(-1, q * q)
+            bounds = group_sums(squares, self.codes + 1, n + 1)[1:].reshape(n, q, q)
+            rows = np.exp(self.problem.predictor), self.codes, z, n
+            times = cohort.deaths, cohort.steps, plain.moments, plain.log_hazard
+            blocks = bounds - own_means(cohort.sets, *rows, *times).reshape(n, q, q)
+        return _Information(products[self.dense], products[self.sparse], blocks, bounds)
+
+    def _factorise(self) -> _Factor:
+        known, root, p, (n, q) = self.known, self.roots[0], self.p, self.sparse.shape
+        counts = [g.n_levels - n * (f == 0) for f, g in enumerate(self.structure.groupings)]
+        loading = block_diag(np.eye(p), *map(np.kron, map(np.eye, counts), self.roots))
+        both = np.kron(root, root)
+        blocks, bounds = (
+            (own.reshape(n, q * q) @ both).reshape(n, q, q) + np.eye(q)
+            for own in (known.blocks, known.bounds)
+        )
+        between = (
+            np.einsum("jk,gjm->gkm", root, known.between).reshape(n * q, len(loading)) @ loading
+        )
+        inverses = np.asarray(1 / bounds if q == 1 else np.linalg.inv(bounds))
+        solved = np.einsum("gjk,gkm->gjm", inverses, between.reshape(n, q, len(loading)))
+        solved = solved.reshape(between.shape)
+        rest = loading.T @ known.dense @ loading - between.T @ solved
+        rest[p:, p:] += np.eye(len(rest) - p)
+        logs = np.log(blocks) if q == 1 else np.linalg.slogdet(blocks)[1]
+        log_determinant = float(logs.sum() + np.linalg.slogdet(rest[p:, p:])[1])
+        return _Factor(inverses, solved, invert((rest + rest.T) / 2), log_determinant)
+
+    def _solve(self, right: Floats) -> Floats:
+        """Exactly if no group is sparse, and otherwise nearly."""
+        factor, found, own = self.factor, np.empty_like(right), right[self.sparse]
+        flat = own.reshape(self.sparse.size, right.shape[1])
+        found[self.dense] = dense = factor.rest @ (right[self.dense] - factor.solved.T @ flat)
+        found[self.sparse] = np.einsum("gjk,gkm->gjm", factor.inverses, own)
+        found[self.sparse.ravel()] -= factor.solved @ dense
+        return found
+
+    def _cov(self) -> Floats:
+        p, rows = self.p, np.empty_like(self.cohort.z)
+        if not (self.sparse.size and p):
+            return self.factor.rest[:p, :p]
+        scoring, units = self.problem.sweep(rows), np.eye(len(self.point), p)
+        units /= np.sqrt(self.factor.rest.diagonal()[:p])
+
+        def step(flat: Floats) -> tuple[float, Floats]:
+            found = flat.reshape(-1, p)
+            rows[:] = self._columns_times(found)
+            scores = scoring.score_residuals(np.zeros(p), 0 * self.cohort.events)
+            left = units + self._loaded(self._sums(scores), back=True)
+            left[p:] -= found[p:]
+            return float(np.vdot(found, units + left)), self._solve(left).ravel()
+
+        flat, _ = Accelerator(units.size).run(step, self._solve(units).ravel(), 1e-9)
+        cov = flat.reshape(-1, p)[:p] / units.diagonal()
+        return np.asarray(cov + cov.T) / 2
+
+    def _effect_covs(self) -> list[Floats]:
+        factor, (n, q), places = self.factor, self.sparse.shape, np.arange(len(self.point))
+        places[self.dense], places[self.sparse] = np.arange(len(self.dense)), -1
+        covs = []
+        for root, own in zip(self.roots, self.structure.split(places[self.p :]), strict=True):
+            cov, is_dense = np.empty((*own.shape, len(root))), own[:, 0] >= 0
+            cov[is_dense] = factor.rest[own[is_dense, :, None], own[is_dense, None]]
+            if not is_dense.all():
+                solved = factor.solved.reshape(n, q, len(factor.rest))
+                cov[~is_dense] = factor.inverses + solved @ factor.rest @ solved.mT
+            covs.append(np.einsum("ij,gjk,lk->gil", root, cov, root))
+        return covs
+
+
+def _effects_design(structure: Structure) -> sparse.csr_array:
+    starts = np.cumsum([0, *(g.n_levels * g.size for g in structure.groupings)])
+    columns = np.hstack(
+        [
+            start + g.codes[:, None] * g.size + np.arange(g.size)
+            for g, start in zip(structure.groupings, starts, strict=False)
+        ]
+    )
+    values, (n, width) = np.hstack([g.z for g in structure.groupings]), columns.shape
+    return sparse.csr_array(
+        (values.ravel(), columns.ravel(), np.arange(n + 1) * width), (n, starts[-1])
+    )
+
+
+def _sparse_groups(structure: Structure) -> Mask:
+    first, *others = structure.groupings
+    n_effects, n = sum(g.n_levels * g.size for g in structure.groupings), len(first.codes)
+    if first.n_levels < _MANY or (others and n_effects * (n + n_effects) <= _AFFORDABLE):
+        return np.zeros(first.n_levels, dtype=bool)
+    return np.bincount(first.codes, minlength=first.n_levels) <= _SMALL * n

@@ -1,0 +1,109 @@
+"""The search among linear splines: add by Rao's statistic, then delete by Wald's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from medmodels.numerics._newton import maximize
+from medmodels.numerics._symmetric import invert
+from medmodels.numerics.arrays import Floats
+from medmodels.survival.hare_basis import TIME, Columns, HareLikelihood, Piece, Term, margins
+from medmodels.survival.surfaces import Spells
+
+_KNOTS = 15  # on offer in each column, at quantiles of the events that crowd at the ends
+_SUPPORT = 5  # events at which a term must differ from zero
+_BATCH = 2_000_000
+
+
+class Stage(NamedTuple):
+    terms: list[Term]
+    coef: Floats
+    cov: Floats
+    llf: float
+
+
+class Search:
+    """The columns of `x` are standardised, and the mean follow-up of an event is 1."""
+
+    def __init__(self, x: Floats, spells: Spells, is_additive: bool, is_proportional: bool) -> None:
+        self.x, self.spells = np.asfortranarray(x), spells
+        self.is_additive, self.is_proportional = is_additive, is_proportional
+        count = min(_KNOTS, int(spells.counts @ spells.died) // _SUPPORT - 1)
+        shares, self.singles = np.sin(np.pi / 2 * np.arange(1, count + 1) / (count + 1)) ** 2, []
+        for column, values in enumerate([spells.stop, *x.T], TIME):
+            knots = np.unique(spells.quantiles(values, shares))
+            knots = knots[(knots > values.min()) & (knots < values.max())].tolist()
+            self.singles += [Piece(column)] * (column != TIME) + [Piece(column, k) for k in knots]
+
+    def fit(self, terms: list[Term], start: Floats) -> Stage | None:
+        """None if a coefficient runs off."""
+        self.likelihood = likelihood = HareLikelihood(Columns.of(self.x, terms), self.spells)
+        likelihood.evaluate(start)
+        solution = maximize(likelihood, start, 1e-12, 40, drift_tolerance=1e-5)
+        if not solution.converged:
+            return None
+        return Stage(terms, solution.coef, invert(likelihood.information), likelihood.value)
+
+    def stages(self, largest: int) -> list[Stage]:
+        stage = self.fit([frozenset()], np.zeros(1))
+        assert stage
+        stages = [stage]
+        while len(stage.terms) < largest and (stage := self._add(stage)):
+            stages.append(stage)
+            gains = (
+                stage.llf - s.llf - (len(stage.terms) - len(s.terms) - 1) / 2 for s in stages[:-3]
+            )
+            if min(gains, default=0) < 0:  # the last few have brought no more than noise would
+                break
+        stage = stages[-1]
+        while stage and len(stage.terms) > 2 and (stage := self._delete(stage)):
+            stages.append(stage)
+        return stages
+
+    def _add(self, stage: Stage) -> Stage | None:
+        offers = list(self._offers(stage.terms))
+        is_timely = [len(term) == 1 and next(iter(term)).column == TIME for term in offers]
+        scores = np.zeros(len(offers))
+        for timely in (False, True):
+            places = np.flatnonzero(np.equal(is_timely, timely))
+            step, likelihood = _BATCH // (len(self.x) * (1 + 7 * timely)) + 1, self.likelihood
+            for some in (places[k : k + step] for k in range(0, len(places), step)):
+                others = Columns.of(self.x, [offers[j] for j in some])
+                if timely:
+                    likelihood = HareLikelihood(
+                        Columns.of(self.x, stage.terms), self.spells, others.knots
+                    )
+                    likelihood.evaluate(stage.coef)
+                support = self.spells.counts * self.spells.died @ (others.at(self.spells.stop) != 0)
+                scores[some] = likelihood.rao(others, stage.cov) * (support >= _SUPPORT)
+        for j in np.argsort(-scores.round(8), kind="stable")[:3].tolist():
+            if scores[j] > 0 and (
+                larger := self.fit([*stage.terms, offers[j]], np.append(stage.coef, 0))
+            ):
+                return larger
+        return None
+
+    def _offers(self, terms: list[Term]) -> Iterator[Term]:
+        known, pieces = set(terms), [piece for term in terms if len(term) == 1 for piece in term]
+        pairs = (
+            frozenset([a, b])
+            for a, b in combinations(() if self.is_additive else pieces, 2)
+            if a.column != b.column and not (self.is_proportional and TIME in (a.column, b.column))
+        )
+        for term in (*(frozenset([piece]) for piece in self.singles), *pairs):
+            if term not in known and margins(term) <= known:
+                yield term
+
+    def _delete(self, stage: Stage) -> Stage | None:
+        needed = {frozenset[Piece]()}.union(*map(margins, stage.terms))
+        walds = np.where(
+            [t in needed for t in stage.terms], np.inf, stage.coef**2 / stage.cov.diagonal()
+        )
+        j = int(walds.argmin())
+        start = stage.coef - stage.cov[j] * stage.coef[j] / stage.cov[j, j]
+        terms = stage.terms[:j] + stage.terms[j + 1 :]
+        return self.fit(terms, np.delete(start, j)) or self.fit(terms, np.zeros(len(terms)))
