@@ -247,7 +247,7 @@ def test_hare_has_the_fit_of_polspline_on_its_basis(veteran):
     assert stage.llf == pytest.approx(-699.6227, abs=1e-4)
     assert stage.coef == pytest.approx(want, rel=1e-3)  # polspline stops early
     fit = mm.hare("Surv(time, status) ~ trt + celltype + karno + age + prior", veteran)
-    assert fit.path["criterion"].min() < 2 * 699.6227 + 9 * np.log(137) + 5
+    assert fit.bic < mm.survreg(fit.formula, veteran).bic
     assert not fit.is_proportional
 
 

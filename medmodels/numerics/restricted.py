@@ -32,11 +32,13 @@ class Penalised(Objective):
 
     def __init__(self, whole: Objective, penalty: Floats) -> None:
         super().__init__(len(penalty), whole.is_hessian)
-        self.whole, self.penalty = whole, penalty
+        self.whole, self.penalty, self.last = whole, penalty, np.full(len(penalty) + 1, np.nan)
 
     def evaluate(self, coef: Floats) -> int:
         whole, pull = self.whole, self.penalty @ coef
-        whole.evaluate(coef)
+        if not np.array_equal(coef, self.last):
+            whole.evaluate(coef)
+            self.last = np.array(coef)
         # An estimating equation has no value, with a penalty or without.
         self.value, self.noise = whole.value and whole.value - float(pull @ coef) / 2, whole.noise
         self.gradient[:], self.information[:] = (

@@ -79,6 +79,11 @@ class Cohort:
         return None
 
     @property
+    def start(self) -> Floats | None:
+        """Coefficients that are known to be near the fit."""
+        return None
+
+    @property
     def steps(self) -> Floats:
         """As in R, the residuals and baseline of an exact fit follow Breslow's rule."""
         return self.deaths if self.ties == "efron" else np.ones_like(self.deaths)
@@ -159,6 +164,8 @@ class Cohort:
         start = np.zeros(len(likelihood.gradient))
         likelihood.evaluate(start)
         null = NullFit(likelihood.value, likelihood.gradient.copy(), likelihood.information.copy())
+        if point is None and self.start is not None:
+            likelihood.evaluate(start := self.start)
         n_events = float(self.deaths.sum())
         unit = float(self.events.sum() / n_events)  # sampling weights scale the likelihood
         drift = unit * max(1e-9, 1e-12 * n_events)  # well above the information's rounding

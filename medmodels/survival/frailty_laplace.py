@@ -10,7 +10,7 @@ that are small, as R's coxme does. The estimates for a given theta, and their co
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +30,7 @@ from medmodels.survival.frailty import FrailtyFit, FrailtyProblem
 _MANY, _SMALL = 50, 0.02  # R's: the groups of a sparse factor, and a sparse group's share of rows
 _AFFORDABLE = 2_000_000  # rows times effects, up to which several factors are all dense
 MAX_DENSE = 100_000_000
-_STEP = 3e-5  # in theta, for the gradient
+_STEP = 5e-5  # in theta, for the gradient
 
 
 class _Information(NamedTuple):
@@ -76,35 +76,48 @@ class Laplace(Objective):
             )
         border = self.design[:, self.dense[self.p :] - self.p].toarray()
         self.plain, self.scoring = problem.sweep(), problem.sweep(np.hstack([cohort.z, border]))
+        self.layout = _layout(structure, self.p, len(self.sparse))
         self.accelerator = Accelerator(len(self.point))
-        self.roots = structure.roots(problem.start())
+        # The last theta, its point, and how that moves with each of its entries.
+        self.theta, self.anchor = problem.start(), self.point
+        self.roots, self.tangents = (
+            structure.roots(self.theta),
+            np.zeros((len(self.theta), len(self.point))),
+        )
         self._update_predictor(self.point)
         self.known = self._measure()
 
     def evaluate(self, coef: Floats) -> int:
         theta = np.array(coef)
-        self.value = self.at(theta)
+        self.point = self.anchor + (theta - self.theta) @ self.tangents
+        self.value, anchor = self.at(theta), self.point
+        if not np.isfinite(self.value):
+            return 0
         for j, step in enumerate(_STEP * np.eye(len(theta))):
-            self.gradient[j] = (self.at(theta + step) - self.value) / _STEP
+            self.point = anchor + _STEP * self.tangents[j]
+            self.gradient[j] = (self.at(theta + step, is_near=True) - self.value) / _STEP
+            self.tangents[j] = (self.point - anchor) / _STEP
+        self.theta, self.anchor, self.point = theta, anchor, anchor
         return 0
 
-    def at(self, theta: Floats) -> float:
+    def at(self, theta: Floats, is_near: bool = False) -> float:
+        """If it `is_near` the last, that one's factor serves for the steps."""
         self.roots, start = self.structure.roots(theta), self.point
-        for _ in range(12):
+        if not is_near:
             self.factor = self._factorise()
-            self.point, is_done = self.accelerator.run(self._step, self.point, 1e-9, limit=12)
+        for _ in range(12):
+            self.point, is_done = self.accelerator.run(self._step, self.point, 2e-8, limit=12)
             if not np.isfinite(self.penalised):
                 break
             self.known = self._measure()
+            self.factor = self._factorise()
             if is_done:
-                self.factor = self._factorise()
                 return self.penalised - self.factor.log_determinant / 2
         self.point = start
         return np.nan
 
     def fit(self) -> FrailtyFit:
-        start = self.structure.theta([root.diagonal() for root in self.roots])
-        peak = find_peak(self, self.structure, start, slice(None), np.empty(0), is_rough=True)
+        peak = find_peak(self, self.structure, self.theta, slice(None), np.empty(0), is_rough=True)
         theta = np.where(np.abs(peak.solution.coef) < 4 * _STEP, 0, peak.solution.coef)
         llf, effects = self.at(theta), self._loaded(self.point)[self.p :]
         means, offsets = self.structure.split(effects), self.design @ effects
@@ -154,9 +167,8 @@ class Laplace(Objective):
 
     def _factorise(self) -> _Factor:
         known, root, p, (n, q) = self.known, self.roots[0], self.p, self.sparse.shape
-        counts = [g.n_levels - n * (f == 0) for f, g in enumerate(self.structure.groupings)]
-        loading = block_diag(np.eye(p), *map(np.kron, map(np.eye, counts), self.roots))
-        both = np.kron(root, root)
+        loading = np.concatenate([[0, 1], *(own.ravel() for own in self.roots)])[self.layout]
+        both = np.einsum("ij,kl->ikjl", root, root).reshape(q * q, q * q)
         blocks, bounds = (
             (own.reshape(n, q * q) @ both).reshape(n, q, q) + np.eye(q)
             for own in (known.blocks, known.bounds)
@@ -197,7 +209,7 @@ class Laplace(Objective):
             left[p:] -= found[p:]
             return float(np.vdot(found, units + left)), self._solve(left).ravel()
 
-        flat, _ = Accelerator(units.size).run(step, self._solve(units).ravel(), 1e-9)
+        flat, _ = Accelerator(units.size).run(step, self._solve(units).ravel(), 1e-7)
         cov = flat.reshape(-1, p)[:p] / units.diagonal()
         return np.asarray(cov + cov.T) / 2
 
@@ -227,6 +239,17 @@ def _effects_design(structure: Structure) -> sparse.csr_array:
     return sparse.csr_array(
         (values.ravel(), columns.ravel(), np.arange(n + 1) * width), (n, starts[-1])
     )
+
+
+def _layout(structure: Structure, p: int, n_sparse: int) -> Indices:
+    """For each entry of L among the dense columns, its place in 0, 1 and the roots end to end."""
+    blocks: list[Any] = [np.eye(p)]
+    first = 2
+    for f, g in enumerate(structure.groupings):
+        places = first + np.arange(g.size**2).reshape(g.size, g.size)
+        blocks.append(np.kron(np.eye(g.n_levels - n_sparse * (f == 0)), places))
+        first += g.size**2
+    return np.asarray(block_diag(*blocks), dtype=np.intp)
 
 
 def _sparse_groups(structure: Structure) -> Mask:

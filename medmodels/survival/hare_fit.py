@@ -137,7 +137,7 @@ def hare(
     scaled = spells._replace(start=spells.start / units.time, stop=spells.stop / units.time)
     rules = flag("additive", additive), flag("proportional", proportional)
     with SERIAL_BLAS:
-        stages = Search(units.scale(frame.x), scaled, *rules).stages(largest)
+        stages = Search(units.scale(frame.x), scaled, *rules).stages(largest, cost)
     shift = float(spells.counts @ spells.died * np.log(units.time))
     sizes, llfs = np.array([(len(stage.terms), stage.llf - shift) for stage in stages]).T
     best = stages[int((criteria := cost * sizes - 2 * llfs).argmin())]

@@ -14,7 +14,7 @@ from medmodels.numerics.arrays import Floats
 from medmodels.survival.hare_basis import TIME, Columns, HareLikelihood, Piece, Term, margins
 from medmodels.survival.surfaces import Spells
 
-_KNOTS = 15  # on offer in each column, at quantiles of the events that crowd at the ends
+_KNOTS = 15  # on offer in each column, at quantiles of the events
 _SUPPORT = 5  # events at which a term must differ from zero
 _BATCH = 2_000_000
 
@@ -33,7 +33,7 @@ class Search:
         self.x, self.spells = np.asfortranarray(x), spells
         self.is_additive, self.is_proportional = is_additive, is_proportional
         count = min(_KNOTS, int(spells.counts @ spells.died) // _SUPPORT - 1)
-        shares, self.singles = np.sin(np.pi / 2 * np.arange(1, count + 1) / (count + 1)) ** 2, []
+        shares, self.singles = np.r_[0.02, np.arange(1, count + 1) / (count + 1), 0.98], []
         for column, values in enumerate([spells.stop, *x.T], TIME):
             knots = np.unique(spells.quantiles(values, shares))
             knots = knots[(knots > values.min()) & (knots < values.max())].tolist()
@@ -48,16 +48,15 @@ class Search:
             return None
         return Stage(terms, solution.coef, invert(likelihood.information), likelihood.value)
 
-    def stages(self, largest: int) -> list[Stage]:
+    def stages(self, largest: int, cost: float) -> list[Stage]:
         stage = self.fit([frozenset()], np.zeros(1))
         assert stage
         stages = [stage]
         while len(stage.terms) < largest and (stage := self._add(stage)):
             stages.append(stage)
-            gains = (
-                stage.llf - s.llf - (len(stage.terms) - len(s.terms) - 1) / 2 for s in stages[:-3]
-            )
-            if min(gains, default=0) < 0:  # the last few have brought no more than noise would
+            # Terms that only pay together come within a few steps of each other.
+            losses = [cost * len(own.terms) - 2 * own.llf for own in stages]
+            if losses[-1] > min(losses) + 3 * cost:
                 break
         stage = stages[-1]
         while stage and len(stage.terms) > 2 and (stage := self._delete(stage)):

@@ -20,6 +20,7 @@ from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.families import FAMILIES
 from medmodels.numerics.restricted import Penalised
+from medmodels.numerics.scalar import descend
 from medmodels.survival.hazard_kernels import Experience
 
 _POINTS = 200  # evenly spaced, and as many again among the events
@@ -161,20 +162,9 @@ def fit_penalised(data: Experience, n_knots: int | None) -> SplineHazard:
         volume = len(knots) * log_penalty - np.linalg.slogdet(objective.information)[1]
         return float(objective.value + volume / 2)
 
-    logs, found = np.log(binned.deaths.sum()) + np.arange(4.0, -30, -1.5), []
-    for log_penalty in logs:
-        found.append(evidence(log_penalty))
-        if not found[-1] > max(found) - 12:
-            break
-    if not np.isfinite(found[best := int(np.argmax(found))]):
+    trials = np.log(binned.deaths.sum()) + np.arange(4.0, -30, -1.5)
+    if not np.isfinite(evidence(descend(lambda log: -evidence(log), trials, margin=6))):
         raise DataError("The log hazard has no finite fit. Use method='kernel'.")
-    chosen = logs[best]
-    for reach in (0.75, 0.1) if best else ():
-        before, at, after = (evidence(chosen + side * reach) for side in (-1, 0, 1))
-        chosen += reach * np.clip(
-            (after - before) / (2 * max(2 * at - before - after, 1e-12)), -1, 1
-        )
-    evidence(chosen)
     cov = invert(objective.information)
     details = {"knots": len(knots), "df": float(np.vdot(cov, plain.information))}
     return SplineHazard(origin, length, knots, True, coef, cov, details)

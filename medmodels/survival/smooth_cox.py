@@ -8,18 +8,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from medmodels.errors import DataError
-from medmodels.formula import Frame
+from medmodels.formula import Frame, Spline
 from medmodels.numerics._newton import Objective, maximize
 from medmodels.numerics._rows import centre_blocks, gather_rows
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.basis import Basis
 from medmodels.numerics.restricted import Penalised
+from medmodels.numerics.scalar import descend
 from medmodels.survival.cohort import Cohort, build_cohort
 from medmodels.survival.follow_up import FollowUp
 
 _MAX_ROUNDS = 40
-_RANGE = 16.0  # of the log of a penalty, on either side of the information's typical size
+_TRIALS = np.arange(
+    -15.0, 16, 1.5
+)  # for the log of a penalty, about the information's typical size
+_NEAR = np.array([-1.5, -0.01, 0, 0.01, 1.5])
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,21 @@ class SmoothCohort(Cohort):
     blocks: Mask
     curved: Mask
     lambdas: Floats
+    near: Floats | None = None  # the fit, nearly
 
     @property
     def penalty(self) -> Floats:
         return np.diag(self.lambdas @ self.curved)
 
+    @property
+    def start(self) -> Floats | None:
+        return self.near
+
     def likelihood(self) -> Objective:
         return Penalised(super().likelihood(), self.penalty)
 
     def plain(self) -> Cohort:
-        own = ("blocks", "curved", "lambdas")
+        own = ("blocks", "curved", "lambdas", "near")
         return Cohort(**{k: value for k, value in vars(self).items() if k not in own}).plain()
 
 
@@ -71,7 +80,10 @@ def build_smooth(frame: Frame, follow_up: FollowUp, ties: str) -> tuple[SmoothCo
     curved = (spans & is_curved) @ transform > 0
     fields = vars(replace(cohort, z=np.hstack([cohort.z, z])))
     smooth = SmoothCohort(**fields, blocks=spans, curved=curved, lambdas=np.zeros(len(spans)))
-    return replace(smooth, lambdas=_choose(frame, smooth, transform)), basis
+    splines = [spline for spline, _ in frame.splines.values()]
+    if frame.weights is not None and any(s.df is s.penalty is None for s in splines):
+        raise DataError("With weights= there is no AIC. Give each pspline() its df.")
+    return _Tuner(smooth, transform).tuned(splines), basis
 
 
 def term_dfs(terms: Iterable[Floats], information: Floats, penalties: Floats) -> Floats:
@@ -87,81 +99,59 @@ def term_dfs(terms: Iterable[Floats], information: Floats, penalties: Floats) ->
     return np.stack(dfs, axis=-1)
 
 
-def _choose(frame: Frame, cohort: SmoothCohort, transform: Floats) -> Floats:
-    """Alternate between the fit, and each penalty in turn on the fit's quadratic model."""
-    splines = [spline for spline, _ in frame.splines.values()]
-    if frame.weights is not None and any(s.df is s.penalty is None for s in splines):
-        raise DataError("With weights= there is no AIC. Give each pspline() its df.")
-    plain, coef = Cohort.likelihood(cohort), np.zeros(cohort.width)
-    objective = Penalised(plain, cohort.penalty)
-    objective.evaluate(coef)
-    typical = np.log(cohort.curved @ plain.information.diagonal() / cohort.curved.sum(axis=1))
-    logs = np.array(
-        [
-            np.log(s.penalty + 1e-300) if s.penalty is not None else t
-            for s, t in zip(splines, typical, strict=True)
-        ]
-    )
-    unit = float(cohort.events.sum() / cohort.deaths.sum())
+class _Tuner:
+    """It holds the logs of the penalties, and moves the fit along as they change."""
 
-    def refit(steps: int) -> float:
-        """Move towards the fit at `logs`, and return its AIC."""
-        objective.penalty = np.diag(np.exp(logs) @ cohort.curved)
-        objective.evaluate(coef)
-        coef[:] = maximize(objective, coef, 1e-12 * unit, steps).coef
-        objective.evaluate(coef)
-        return 2 * (float(np.vdot(invert(objective.information), plain.information)) - plain.value)
+    def __init__(self, cohort: SmoothCohort, transform: Floats) -> None:
+        self.cohort, self.transform, self.coef = cohort, transform, np.zeros(cohort.width)
+        self.plain = Cohort.likelihood(cohort)
+        self.objective = Penalised(self.plain, cohort.penalty)
+        self.objective.evaluate(self.coef)
+        sizes = cohort.curved @ self.plain.information.diagonal() / cohort.curved.sum(axis=1)
+        self.typical, self.logs = np.log(sizes), np.log(sizes)
 
-    def aic(log: float, j: int) -> float:
-        logs[j] = log
-        return refit(10)
-
-    for round in range(_MAX_ROUNDS):
-        last = logs.copy()
+    def tuned(self, splines: list[Spline]) -> SmoothCohort:
+        """Each penalty is chosen in turn, given the others, until none moves."""
+        free = [j for j, spline in enumerate(splines) if spline.df is spline.penalty is None]
         for j, spline in enumerate(splines):
-            if spline.df or (spline.penalty is None and round < 3):
-                centre, reach = (typical[j], _RANGE) if round < 3 else (logs[j], 1.0)
-                logs[j] = _best_log(
-                    cohort, transform, plain, coef, logs, j, spline.df, centre, reach
-                )
-                logs[j] = np.clip(logs[j], typical[j] - _RANGE, typical[j] + _RANGE)
-            elif spline.penalty is None and round == 3:  # the quadratic model only comes near
-                from scipy.optimize import minimize_scalar  # slow to import
+            if spline.penalty is not None:
+                self.logs[j] = np.log(spline.penalty + 1e-300)
+            else:
+                self.logs[j] = self._log_for(j, spline.df or 2, self.typical[j] + _TRIALS)
+        for round in range(_MAX_ROUNDS):
+            self._refit(1)
+            last = self.logs.copy()
+            for j in free if 0 < round <= min(len(free), 2) else ():
+                self._least_aic(j)
+            for j, spline in enumerate(splines):
+                if spline.df:
+                    self.logs[j] = self._log_for(j, spline.df, self.logs[j] + _NEAR)
+            if round > 1 and np.abs(self.logs - last).max() < 1e-5:
+                break
+        return replace(self.cohort, lambdas=np.exp(self.logs), near=self.coef)
 
-                near = logs[j] - 2, logs[j] + 2
-                logs[j] = minimize_scalar(aic, bounds=near, args=(j,), options={"xatol": 0.02}).x
-        if round > 2 and np.abs(logs - last).max() < 1e-5:
-            break
-        refit(1)
-    return np.asarray(np.exp(logs))
+    def _refit(self, steps: int) -> float:
+        """Move towards the fit, and return its AIC."""
+        objective, cohort = self.objective, self.cohort
+        objective.penalty = np.diag(np.exp(self.logs) @ cohort.curved)
+        objective.evaluate(self.coef)
+        unit = float(cohort.events.sum() / cohort.deaths.sum())
+        self.coef = maximize(objective, self.coef, 1e-12 * unit, steps).coef
+        objective.evaluate(self.coef)
+        df = float(np.vdot(invert(objective.information), self.plain.information))
+        return 2 * (df - self.plain.value)
 
+    def _log_for(self, j: int, df: float, grid: Floats) -> float:
+        trials = np.tile(self.logs, (len(grid), 1))
+        trials[:, j], rows = grid, self.transform[self.cohort.blocks[j]]
+        dfs = term_dfs([rows], self.plain.information, np.exp(trials) @ self.cohort.curved)
+        return float(max(np.interp(-df, -dfs[:, 0], grid), self.typical[j] + _TRIALS[0]))
 
-def _best_log(
-    cohort: SmoothCohort,
-    transform: Floats,
-    plain: Objective,
-    coef: Floats,
-    logs: Floats,
-    j: int,
-    df: float | None,
-    centre: float,
-    reach: float,
-) -> float:
-    """The log of the penalty that gives a spline its `df`, or else the least AIC."""
-    information, trials = plain.information, np.tile(logs, (17, 1))
-    for _ in range(2):
-        grid = trials[:, j] = centre + reach * np.linspace(-1, 1, len(trials))
-        penalties = np.exp(trials) @ cohort.curved
-        if df:
-            dfs = term_dfs([transform[cohort.blocks[j]]], information, penalties)[:, 0]
-            centre, reach = float(np.interp(-df, -dfs, grid)), reach / 200
-            continue
-        inverses = np.linalg.inv(information + penalties[..., None] * np.eye(len(coef)))
-        moves = inverses @ (plain.gradient + information @ coef) - coef
-        aic = np.vecdot(moves, moves @ information - 2 * plain.gradient)
-        aic += 2 * np.einsum("gjk,jk->g", inverses, information)
-        best = int(np.clip(aic.argmin(), 1, len(grid) - 2))
-        before, at, after = aic[best - 1 : best + 2]
-        nudge = (before - after) / (2 * max(before - 2 * at + after, 1e-12))
-        centre, reach = grid[best] + np.clip(nudge, -1, 1) * reach / 8, reach / 8
-    return centre
+    def _least_aic(self, j: int) -> None:
+        """From a straight line towards rougher curves, for as long as they might gain."""
+
+        def aic(log: float) -> float:
+            self.logs[j] = log
+            return self._refit(5)
+
+        self.logs[j] = descend(aic, self.typical[j] + _TRIALS[::-1], margin=8)
