@@ -67,6 +67,16 @@ def cai_and_schaubel(variables):
     return abs((table["mean_se"] / want["printed_esd"]).mean() - 1) < 0.01
 
 
+def xu_and_donohue(variables):
+    """Biases within three Monte Carlo errors of the difference; MSEs within 1.6 at 250 trials."""
+    table, n = variables["table"], variables["TRIALS"]
+    want = printed("xu_10").set_index(table.index.names).loc[table.index]
+    errors = np.sqrt(want["mse"] * (1 / n + 1 / 250))
+    assert_near((table["bias"] - want["bias"]) / errors, 0, 3)
+    limit = np.log(1.6) * np.sqrt((250 / n + 1) / 2)
+    return (np.abs(np.log(table["mse"] / want["mse"])) < limit).all()
+
+
 def yuan(variables):
     fit = variables["published"]
     assert_near(fit.params / [0.00218463, 0.0172742], 1, 1e-5)

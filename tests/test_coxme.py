@@ -295,3 +295,22 @@ def test_aliased_and_diverging_columns_are_named(study, options):
 def test_bad_input_is_named(study, terms, options, message):
     with pytest.raises((mm.DataError, mm.FormulaError), match=message):
         mm.coxme(f"Surv(time, status) ~ {terms}", study, **options)
+
+
+def test_a_slope_that_is_one_of_two_values_by_group_is_refused():
+    rats = mm.datasets.load("rats")
+    with pytest.raises(mm.FormulaError, match="does not vary within any litter"):
+        mm.coxme("Surv(time, status) ~ rx + (sex | litter)", rats)
+
+
+def test_errors_of_components_follow_the_units():
+    eortc, formula = mm.datasets.load("eortc"), "Surv(y, uncens) ~ trt + (trt || center)"
+    plain = mm.coxme(formula, eortc).variance_components()
+    scaled = mm.coxme(formula, eortc.assign(trt=1e6 * eortc["trt"])).variance_components()
+    assert_close(1e6 * scaled.iloc[1], plain.iloc[1], 1e-3)
+
+
+def test_expected_events_agree_with_the_residuals():
+    rats = mm.datasets.load("rats")
+    fit = mm.coxme("Surv(time, status) ~ rx | litter", rats, method="ml")
+    assert_close(rats["status"] - fit.predict(type="expected"), fit.resid, 1e-9)

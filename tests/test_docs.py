@@ -29,6 +29,17 @@ QUOTED = {
         == (44, 76, 0.33)
         and v["drift"]["fit"].round(2).tolist() == [0.26, 0.4]
     ),
+    "treatment_by_centre": lambda v: (
+        v["spread"].round(1).tolist() == [1.4, 3.2]
+        and v["varies"]["p_value"].item() < 0.01
+        and round(v["shares"].loc["center", "share"], 2) == 0.06
+    ),
+    "nonlinear_risk": lambda v: (
+        v["ratios"].round(1).tolist() == [1.3, 3.1, 1.1]
+        and v["rates"].at(1)["hazard"].round(2).tolist() == [0.03, 0.19]
+        and v["found"].is_proportional
+    ),
+    "frailty_study": published.xu_and_donohue,
     "marrow_transplant": published.gardiner,
     "changing_rate_ratio": published.cai_and_schaubel,
     "saturating_hazard": published.yuan,

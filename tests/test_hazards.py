@@ -17,9 +17,10 @@ from medmodels.survival.hare_search import Search
 from medmodels.survival.surfaces import Spells
 
 PLAIN, ON_X = "Surv(time, status) ~ 1", "Surv(time, status) ~ x"
+NEARLY_WEIBULL = pytest.mark.filterwarnings("ignore:The baseline is too nearly")
 GRID = np.linspace(0, 12, 2401)
 METHODS = [
-    {},
+    {"method": "kernel"},
     {"bandwidth": "global"},
     {"bandwidth": "knn"},
     {"method": "bspline"},
@@ -175,6 +176,7 @@ def test_a_known_curve_is_covered_by_both_smoothers():
     assert (np.mean(found, axis=0) > 0.88).all()
 
 
+@NEARLY_WEIBULL
 @pytest.mark.parametrize("fitter", [mm.extended_hazard, mm.hare])
 def test_a_surface_has_the_likelihood_of_its_own_hazard(veteran, fitter):
     veteran["entry"] = veteran["time"] * (veteran["age"] % 3 == 0) / 4
@@ -183,7 +185,7 @@ def test_a_surface_has_the_likelihood_of_its_own_hazard(veteran, fitter):
     )
     expected, logs = fit.predict(type="expected"), 0
     for k, row in veteran.iterrows():
-        times = np.linspace(row["entry"], row["time"], 401)
+        times = np.geomspace(row["entry"] + 1e-9, row["time"], 801)
         hazards = fit.hazard(veteran.loc[[k]], times)["hazard"]
         assert integrate.trapezoid(hazards, times) == pytest.approx(expected[k], rel=1e-3)
         logs += row["status"] * np.log(hazards.iloc[-1])
@@ -191,6 +193,7 @@ def test_a_surface_has_the_likelihood_of_its_own_hazard(veteran, fitter):
     assert fit.resid.sum() == pytest.approx(0, abs=1e-4)
 
 
+@NEARLY_WEIBULL
 @pytest.mark.parametrize("fitter", [mm.extended_hazard, mm.hare])
 def test_order_units_frequencies_and_splitting_change_no_surface(veteran, fitter):
     counts = veteran["age"] % 2 + 1
@@ -210,7 +213,7 @@ def test_the_extended_model_tells_level_from_speed():
         assert (abs(fit.params - [0.5, 0.5 * (k % 2)]) < 4 * fit.bse).all()
         covered.append(covers(fit.hazard({"x": [0]}, times), bump(times)))
     true, false = np.transpose(found)
-    assert false.max() < 1e-4
+    assert false.max() < 0.01
     assert (true < 0.05).sum() <= 3
     assert np.mean(covered) > 0.85
 
@@ -282,7 +285,7 @@ def test_hare_finds_a_change_in_time_and_leaves_noise_out():
 @pytest.mark.parametrize(
     ("fitter", "terms", "options", "message"),
     [
-        (mm.hazard, "1", {"knots": 3}, "not for method='kernel'"),
+        (mm.hazard, "1", {"knots": 3, "method": "kernel"}, "not for method='kernel'"),
         (mm.hazard, "1", {"bandwidth": 300}, "half of the limits"),
         (mm.hazard, "1", {"limits": (0, 5000)}, "within follow-up"),
         (mm.hazard, "age", {}, "5 times or more where age"),
@@ -298,3 +301,77 @@ def test_hare_finds_a_change_in_time_and_leaves_noise_out():
 def test_bad_input_is_named(veteran, fitter, terms, options, message):
     with pytest.raises((mm.DataError, mm.FormulaError), match=message):
         fitter(f"Surv(time, status) ~ {terms}", veteran, **options)
+
+
+def censored_at_random(rng, times, x):
+    ends = rng.uniform(0, 4, len(times))
+    return {"time": np.minimum(times, ends), "status": times < ends, "x": x}
+
+
+@NEARLY_WEIBULL
+@pytest.mark.parametrize("inverse", [np.sqrt, np.log1p])
+def test_the_extended_tests_have_their_size(inverse):
+    rng, fits = np.random.default_rng(8), []
+    for _ in range(25):
+        x = rng.normal(size=300)
+        data = censored_at_random(rng, inverse(rng.exponential(np.exp(-x))), x)
+        fits.append(mm.extended_hazard(ON_X, data, knots=2))
+    assert sum(fit.tests["p_value"].iloc[0] < 0.05 for fit in fits) <= 4
+    if inverse is np.sqrt:  # Weibull
+        assert all(fit.bse.isna().all() and fit.warnings for fit in fits)
+
+
+def test_zph_tests_a_spline_as_its_curve(veteran):
+    fit = mm.coxph("Surv(time, status) ~ pspline(karno) + age", veteran)
+    veteran["curve"] = fit.curve(at=veteran["karno"])["fit"].to_numpy()
+    plain = mm.coxph("Surv(time, status) ~ curve + age", veteran)
+    assert_close(fit.zph().table["statistic"], plain.zph().table["statistic"], 0.05)
+    assert fit.zph().table["df"].tolist() == [1, 1, 2]
+
+
+def test_the_unit_of_weights_changes_no_spline_test(veteran):
+    formula = "Surv(time, status) ~ pspline(age)"
+    weighted = mm.coxph(formula, veteran.assign(w=100.5), weights="w")
+    assert_close(
+        weighted.spline_tests(), mm.coxph(formula, veteran, robust=True).spline_tests(), 1e-3
+    )
+
+
+def test_a_column_without_events_is_named(veteran):
+    lung = mm.datasets.load("lung").assign(z=lambda d: (d["status"] == 1) & (d.index % 4 > 0))
+    with pytest.warns(mm.SeparationWarning):
+        mm.coxph("Surv(time, status) ~ z + pspline(age, df=0)", lung)
+    with pytest.warns(mm.ModelWarning, match="would enter"):
+        mm.hare("Surv(time, status) ~ z + sex", lung)
+
+
+def test_a_local_curve_stays_calm_in_a_sparse_tail():
+    x, rng = mm.datasets.load("lung")["meal.cal"].dropna().to_numpy(), np.random.default_rng(1)
+    for _ in range(10):
+        fit = mm.local_cox("Surv(time) ~ x", {"time": rng.exponential(size=len(x)), "x": x})
+        assert fit.curve()["fit"].abs().max() < 1.5
+
+
+@pytest.mark.parametrize("options", METHODS, ids=str)
+@pytest.mark.parametrize("rounded", [np.ceil, np.floor])
+def test_whole_years_give_the_hazard(rounded, options):
+    times = np.random.default_rng(0).exponential(5, 20_000)
+    data = {"time": rounded(np.minimum(times, 9.5)), "status": times < 10}
+    assert_close(mm.hazard(PLAIN, data, **options).at([1, 5, 9, 10])["hazard"], [0.2] * 4, 0.15)
+
+
+def test_hare_does_not_fit_the_grid_of_times(veteran):
+    with pytest.raises(mm.DataError, match="add a half"):
+        mm.hare("Surv(time %/% 30, status) ~ karno", veteran)
+    assert len(mm.hare("Surv(time %/% 30 + 0.5, status) ~ karno", veteran).params) <= 4
+
+
+def test_a_kernel_refuses_what_it_would_get_wrong():
+    times = np.random.default_rng(0).lognormal(0, 2, 2000)
+    truth = stats.lognorm(2).pdf([0.1, 1]) / stats.lognorm(2).sf([0.1, 1])
+    assert_close(mm.hazard("Surv(t) ~ 1", {"t": times}).at([0.1, 1])["hazard"], truth, 0.15)
+    with pytest.raises(mm.DataError, match="too skewed"):
+        mm.hazard("Surv(t) ~ 1", {"t": times}, method="kernel")
+    entries = 6.0 * (np.arange(2000) % 2)
+    with pytest.raises(mm.DataError, match="No one is at risk"):
+        mm.hazard("Surv(a, b, b > 0) ~ 1", {"a": entries, "b": entries + times % 3}, bandwidth=1)

@@ -186,7 +186,7 @@ CALLS = {
         lambda f: f.llf,
     ),
     "kernel": (smooth(bandwidth=200, limits=(0, 1000)), lambda table: table["hazard"].iloc[50]),
-    "kernel_local": (smooth(), len),
+    "kernel_local": (smooth(method="kernel"), len),
     "bspline": (smooth(method="bspline"), len),
     "log_spline": (smooth(method="penalized"), len),
     "local_cox": (

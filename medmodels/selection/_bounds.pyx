@@ -41,7 +41,7 @@ cdef inline double product(const double* a, const double* b, Py_ssize_t n) noexc
 
 
 @cython.final
-cdef class Search:
+cdef class _Search:
     cdef Py_ssize_t p, width, n_terms, n_best, max_terms, visits, budget
     cdef const Py_ssize_t[::1] bounds
     cdef const uint64_t[::1] above
@@ -166,7 +166,7 @@ def best_subsets(roots, target, double rss, bounds, above, n_best, max_terms, ba
     A model is left out if so many of one smaller size all fit better, or if it fails its size's
     one of the falling `bars`. The last result says whether the `budget` of nodes was enough.
     """
-    cdef Search search = Search()
+    cdef _Search search = _Search()
     cdef Py_ssize_t p = len(target), n = len(above), width = (p + 3) // 4 * 4
     cdef uint64_t everything = (1 << int(n)) - 1
     cdef Node root = Node(everything, everything, p, 0, n, 0, rss)

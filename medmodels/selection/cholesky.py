@@ -60,9 +60,9 @@ def cholesky_covariance(
     Days     0     1     2    3
     Days
     0     0.00  0.00  0.00  0.0
-    1     0.71  0.00  0.00  0.0
-    2     0.00  0.62  0.00  0.0
-    3     0.00  0.10  1.01  0.0
+    1     0.76  0.00  0.00  0.0
+    2     0.00  0.66  0.00  0.0
+    3     0.00  0.00  1.09  0.0
     """
     if not (isinstance(fit, GEEResults) and (visits := read_visits(fit._frame))):
         raise DataError("cholesky_covariance takes a fit of gee that has time=.")

@@ -81,13 +81,13 @@ def penalized(
     >>> full = mm.lm("bwt ~ age + lwt + smoke + ptl + ht + ui", mm.datasets.load("birthwt"))
     >>> path = mm.penalized(full, penalty="scad")
     >>> path.fit.params.round(1)
-    Intercept    2770.0
+    Intercept    2577.1
     age             0.0
-    lwt             2.6
-    smoke        -144.0
+    lwt             4.5
+    smoke        -242.1
     ptl             0.0
-    ht           -448.2
-    ui           -557.9
+    ht           -649.1
+    ui           -549.9
     dtype: float64
     """
     own = Penalty.read(penalty, shape)

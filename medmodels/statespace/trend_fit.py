@@ -193,6 +193,16 @@ def _read_model(
     return Model(grid, order, is_poisson, method, *arrays, centres, levels)
 
 
+def _lacks_events(model: Model) -> Mask:
+    """By series: do all the events fall at one end of a covariate's range?"""
+    owners, found = model.grid.owners, np.zeros(len(model.levels), dtype=bool)
+    for column in (*model.x.T, *-model.x.T):
+        highest = np.full(len(found), -np.inf)
+        np.maximum.at(highest, owners, np.where(np.isnan(model.y), -np.inf, column))
+        found |= np.bincount(owners, (model.y > 0) & (column < highest[owners])) == 0
+    return found
+
+
 def _check_fit(frame: Frame, model: Model, variances: Floats, smoothed: Smoothed) -> None:
     grid, name = model.grid, frame.response_name
     if model.is_poisson:
@@ -204,7 +214,8 @@ def _check_fit(frame: Frame, model: Model, variances: Floats, smoothed: Smoothed
                 f"In {grid.where(few)}, {name} is above zero at fewer than {least} times, too few "
                 "for this model. Merge series, or lower the order."
             )
-    if (failed := np.flatnonzero(np.isnan(smoothed.llf))).size:
+    is_failed = np.isnan(smoothed.llf) | (model.is_poisson & _lacks_events(model))
+    if (failed := np.flatnonzero(is_failed)).size:
         cause = (
             "too few of its times are consecutive"
             if model.method == "moments"

@@ -12,7 +12,7 @@ from medmodels.errors import DataError, FormulaError, checked_options, choose, w
 from medmodels.formula import Effects, Frame, Grammar, read_effects
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import orthonormal_matrix
-from medmodels.numerics.effects import lies_within
+from medmodels.numerics.effects import Grouping, lies_within
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, alias_warnings, convergence_warnings
@@ -159,6 +159,16 @@ def _root(cov: Floats) -> Floats:
     return np.ascontiguousarray((sds[:, None] * axes * np.sqrt(values.clip(0)))[:, values > 1e-12])
 
 
+def _tells_variances(grouping: Grouping) -> bool:
+    """With columns that are constant in each group, only each group's own variance is seen."""
+    own = np.zeros((grouping.n_levels, grouping.size))
+    own[grouping.codes] = grouping.z
+    if not np.allclose(own[grouping.codes], grouping.z):
+        return True
+    products = [own[:, j] * own[:, k] for b in grouping.blocks for j in b for k in b if j <= k]
+    return bool(np.linalg.matrix_rank(products, rtol=1e-8) == len(products))
+
+
 def _check_identified(frame: Frame, effects: Effects, rank: int) -> None:
     for factor, grouping in zip(effects.factors, effects.structure.groupings, strict=True):
         name, strata = factor.groups.name, frame.strata
@@ -167,6 +177,11 @@ def _check_identified(frame: Frame, effects: Effects, rank: int) -> None:
             raise FormulaError(
                 f"The strata already give each {name} its own baseline, so it cannot also have a "
                 f"random intercept. For a slope alone, write (0 + x | {name})."
+            )
+        if grouping.size > 1 and not _tells_variances(grouping):
+            raise FormulaError(
+                f"A random slope does not vary within any {name}, and has too few values to tell "
+                "its variance from the intercept's. Give it as a fixed effect alone."
             )
         if grouping.n_levels == len(effects.rows) and not rank:
             raise DataError(

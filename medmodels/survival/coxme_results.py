@@ -160,7 +160,7 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         plain = "lp" if kind in ("lp", "risk") else "expected"
         found = super().predict(newdata, plain, reference=reference, times=times)
         values: Any = found.to_numpy().reshape(len(found), -1)
-        if plain == "expected" and newdata is None and times is None:
+        if is_fitted := plain == "expected" and newdata is None and times is None:
             values = values * np.exp(-self._fit.offsets)[:, None]
         rows = new_rows(
             self._frame,
@@ -169,7 +169,9 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
             with_random=effects != "zero",
             with_groups=effects == "conditional",
         )
-        if effects == "conditional":
+        if is_fitted and effects == "conditional":
+            values = values * np.exp(self._fit.offsets)[:, None]
+        elif effects == "conditional":
             own = rows.spread(self._random_part(rows))[:, None]
             values = values + own if plain == "lp" else values * exp(own)
         if effects == "population":
@@ -229,9 +231,8 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         values = np.asarray(function(theta))
         changes = [np.subtract(function(theta + s), function(theta - s)) / 2e-4 for s in steps]
         errors = np.linalg.norm([0 * values, *changes], axis=0)
-        return np.column_stack(
-            [values, np.where(errors > 1e-5 * np.abs(values) + 1e-6, errors, np.nan)]
-        )
+        moves = (errors > 1e-5 * np.abs(values)) & (values != 0)
+        return np.column_stack([values, np.where(moves, errors, np.nan)])
 
     def _components_at(self, theta: Floats) -> dict[tuple[str, str], float]:
         at = replace(self._components, theta=theta)

@@ -1,73 +1,109 @@
 """The likelihood of h(t | x) = h0(t exp(x'alpha)) exp(x'beta) (Etezadi-Amoli and Ciampi, 1987).
 
-h0 is a quadratic spline that levels off at its last knot. Its B-splines' coefficients are squares,
-so that it is never negative, and zero is an ordinary value.
+The log of H0 is a spline in log time (Royston and Parmar, 2002). So a Weibull baseline, under which
+alpha is unknown, is one of the fits, and no artefact of the spline seems to determine alpha. The
+spline's slope has squared coefficients, so that it is never negative.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline, PPoly
 
 from medmodels.numerics._newton import Objective
+from medmodels.numerics._symmetric import quadratic_form
 from medmodels.numerics.arrays import Floats
 from medmodels.survival.surfaces import Spells
 
 
+class Logs(NamedTuple):
+    """The logs of something in each row, and their gradients."""
+
+    values: Floats
+    slopes: Floats
+
+
 @dataclass(frozen=True)
-class QuadraticBasis:
-    """`knots` run from zero to the last."""
+class Surface:
+    """The slope of log H0 is a quadratic spline that is level beyond the `knots`.
+
+    Its coefficients are beta, alpha, log H0 at a time of 1, and the roots of the spline's.
+    """
 
     knots: Floats
 
     @property
     def size(self) -> int:
+        """The baseline's coefficients."""
         return len(self.knots)
 
     @cached_property
-    def values(self) -> PPoly:
-        padded, coefs = np.r_[0, 0, self.knots, [self.knots[-1]] * 2], np.eye(self.size)
-        spline = BSpline(padded, np.vstack([coefs, coefs[-1]]), 2)
-        pieces = np.array([spline(self.knots, 2) / 2, spline(self.knots, 1), spline(self.knots)])
-        pieces[:2, -1] = 0
-        return PPoly(pieces, np.append(self.knots, 2 * self.knots[-1]))
+    def _basis(self) -> PPoly:
+        knots, coefs = self.knots, np.eye(self.size - 1)
+        spline = BSpline(np.pad(knots, 2, "edge"), np.pad(coefs, [(1, 1), (0, 0)], "edge"), 2)
+        pieces = np.array([spline(knots, 2) / 2, spline(knots, 1), spline(knots)])
+        pieces = np.pad(pieces, [(0, 0), (1, 0), (0, 0)], "edge")
+        pieces[:2, [0, -1]] = 0
+        return PPoly(pieces, np.r_[knots[0] - 1, knots, knots[-1] + 1])
 
     @cached_property
-    def areas(self) -> PPoly:
-        return self.values.antiderivative()
+    def _areas(self) -> PPoly:
+        areas = self._basis.antiderivative()
+        areas.c[-1] -= areas(0)
+        return areas
+
+    def cumulative(self, z: Floats, coef: Floats, times: Floats) -> Logs:
+        beta, alpha, level, roots = _parts(coef, z.shape[1])
+        v = np.log(times.clip(1e-300)) + z @ alpha
+        areas, by_speed = self._areas(v), self._basis(v) @ roots**2 - 1
+        slopes = np.column_stack([z, z * by_speed[:, None], np.ones(len(z)), 2 * roots * areas])
+        return Logs(level + areas @ roots**2 + z @ (beta - alpha), slopes)
+
+    def hazard(self, z: Floats, coef: Floats, times: Floats) -> Logs:
+        (values, slopes), p = self.cumulative(z, coef, times), z.shape[1]
+        _, alpha, _, roots = _parts(coef, p)
+        logs = np.log(times.clip(1e-300))
+        basis = self._basis(v := logs + z @ alpha)
+        power = (basis @ roots**2).clip(1e-300)[:, None]
+        slopes[:, p : 2 * p] += z * (self._basis(v, 1) @ roots**2)[:, None] / power
+        slopes[:, 2 * p + 1 :] += 2 * roots * basis / power
+        return Logs(values + np.log(power[:, 0]) - logs, slopes)
+
+
+def _parts(coef: Floats, p: int) -> tuple[Floats, Floats, float, Floats]:
+    return coef[:p], coef[p : 2 * p], coef[2 * p], coef[2 * p + 1 :]
 
 
 class ExtendedLikelihood(Objective):
-    """A function of beta, alpha and the roots of the baseline's coefficients."""
+    """A function of a `Surface`'s coefficients."""
 
-    def __init__(self, z: Floats, spells: Spells, basis: QuadraticBasis) -> None:
-        super().__init__(2 * z.shape[1] + basis.size, is_hessian=True)
-        self.z, self.spells, self.basis = z, spells, basis
-        self.died, self.late = np.flatnonzero(spells.died), np.flatnonzero(spells.start)
+    def __init__(self, z: Floats, spells: Spells, surface: Surface) -> None:
+        super().__init__(2 * z.shape[1] + surface.size, is_hessian=True)
+        died, left, late = spells.died > 0, spells.stop > 0, spells.start > 0
+        self.surface, self.deaths = surface, spells.counts[died]
+        self.died = z[died], spells.stop[died]
+        self.ends = np.vstack([z[left], z[late]]), np.append(spells.stop[left], spells.start[late])
+        self.signs = np.append(spells.counts[left], -spells.counts[late])
 
     def evaluate(self, coef: Floats) -> int:
-        z, spells, basis, died, late = self.z, self.spells, self.basis, self.died, self.late
-        beta, alpha, roots = np.split(np.asarray(coef), [z.shape[1], 2 * z.shape[1]])
+        point = np.asarray(coef)
         with np.errstate(all="ignore"):  # a trial step may leave the domain
-            level, speed, gamma = z @ beta, np.exp(z @ alpha), roots**2
-            u, entry = spells.stop * speed, spells.start[late] * speed[late]
-            values, areas, risks = (
-                basis.values(u),
-                basis.areas(u),
-                spells.counts * np.exp(level) / speed,
-            )
-            hazards = values @ gamma
-            ends = u * hazards
-            areas[late] -= basis.areas(entry)
-            ends[late] -= entry * (basis.values(entry) @ gamma)
-            expected, deaths = risks * (areas @ gamma), spells.counts[died]
-            self.value = float(deaths @ (level[died] + np.log(hazards[died])) - expected.sum())
-            by_speed, shares = expected - risks * ends, deaths / hazards[died]
-            by_speed[died] += shares * u[died] * (basis.values(u[died], 1) @ gamma)
-            by_level = spells.counts * spells.died - expected
-            by_gamma = shares @ values[died] - risks @ areas
-            self.gradient[:] = np.concatenate([by_level @ z, by_speed @ z, 2 * roots * by_gamma])
+            self.hazards = self.surface.hazard(self.died[0], point, self.died[1])
+            logs, slopes = self.surface.cumulative(self.ends[0], point, self.ends[1])
+            expected = self.signs * np.exp(logs)
+            self.value = float(self.deaths @ self.hazards.values - expected.sum())
+            self.gradient[:] = self.deaths @ self.hazards.slopes - expected @ slopes
         return 0
+
+    def score_statistic(self, coef: Floats, free: Floats) -> float:
+        """Of a special case, whose maximum is `coef` and whose directions are `free`."""
+        self.evaluate(coef)
+        # A coefficient of the baseline that is at zero has no information, and no score.
+        slopes = self.hazards.slopes
+        information = slopes.T * self.deaths @ slopes + 1e-9 * np.eye(len(coef))
+        whole = quadratic_form(information, self.gradient)
+        return max(whole - quadratic_form(free.T @ information @ free, self.gradient @ free), 0)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
+from scipy.special import chdtrc
 
 from medmodels.errors import DataError, FormulaError, ModelWarning, checked_options, whole
 from medmodels.formula import Frame, Grammar
@@ -22,20 +23,29 @@ from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, Facts, Test, alias_warnings, convergence_warnings
 from medmodels.results.wald import table_of_tests
 from medmodels.survival.cohort import build_cohort
-from medmodels.survival.extended import ExtendedLikelihood, QuadraticBasis
+from medmodels.survival.extended import ExtendedLikelihood, Surface
 from medmodels.survival.follow_up import read_follow_up
 from medmodels.survival.partial import settle
+from medmodels.survival.prediction import exp
 from medmodels.survival.surfaces import Spells, SurfaceResults, named
 
 _GRAMMAR = Grammar("extended_hazard", frozenset(), baseline=True)
 _SPECIAL = ("Proportional hazards", "Accelerated time")
 MAX_COLUMNS, _MAX_KNOTS = 50, 8
+_CLEAR = 1e-6  # the p-value against a Weibull model under which the intervals cover
+
+
+class _Special(NamedTuple):
+    """The fit of a model within the whole one."""
+
+    llf: float
+    coef: Floats
+    free: Floats
 
 
 class _Fits(NamedTuple):
-    basis: QuadraticBasis
-    peak: Peak
-    special: list[float]  # the log-likelihoods of the two models within it
+    likelihood: ExtendedLikelihood
+    special: list[_Special]
 
 
 @checked_options
@@ -58,7 +68,7 @@ def extended_hazard(
     formula : str
         An R formula for ``Surv(time, status)`` or ``Surv(start, stop, status)``.
     knots : int, optional
-        The inner knots of the baseline's quadratic spline, which lie at quantiles of the events. By
+        The inner knots of the baseline's spline, which lie at quantiles of the events. By
         default one more than AIC asks for, up to eight.
     data, subset, freq_weights, missing, env
         As in `lm`.
@@ -74,14 +84,15 @@ def extended_hazard(
     Examples
     --------
     >>> import medmodels as mm
-    >>> fit = mm.extended_hazard("Surv(time, status) ~ karno", mm.datasets.load("veteran"))
+    >>> colon = mm.datasets.load("colon")
+    >>> fit = mm.extended_hazard("Surv(time, status) ~ node4", colon, subset="etype == 2")
     >>> fit.tests.round(3)
                           statistic  df  p_value
-    Proportional hazards     17.785   1    0.000
-    Accelerated time         10.194   1    0.001
+    Proportional hazards      5.698   1    0.017
+    Accelerated time         16.760   1    0.000
     """
     call = Call.of(extended_hazard, locals())
-    counts = range(_MAX_KNOTS + 1) if knots is None else [whole("knots", knots, 0, 20)]
+    counts = range(1, _MAX_KNOTS + 1) if knots is None else [whole("knots", knots, 1, 20)]
     frame = call.frame(_GRAMMAR)
     spells, x = Spells.of(frame), np.asfortranarray(np.insert(frame.x, 0, 1, axis=1))
     z, whole_basis = orthonormal_matrix(x, np.arange(len(x)), intercept=True)
@@ -97,15 +108,19 @@ def extended_hazard(
     unit = float(spells.counts @ (spells.stop - spells.start) / (spells.counts @ spells.died))
     scaled = spells._replace(start=spells.start / unit, stop=spells.stop / unit)
     with SERIAL_BLAS:
-        best = _best_knots(z, scaled, counts)
+        likelihood, special = _best_knots(z, scaled, counts)
+        statistics = [likelihood.score_statistic(own.coef, own.free) for own in special]
+        peak, weibull = _climb(likelihood, special), _fit_special(z, scaled, 0).special[0]
 
-    peak, p, warnings = best.peak, basis.rank, alias_warnings(frame, basis)
+    p, warnings, surface = basis.rank, alias_warnings(frame, basis), likelihood.surface
     spread, transform = peak.spread(), block_diag(*[basis.transform] * 2)
-    if np.linalg.matrix_rank(spread[: 2 * p]) < 2 * p or np.abs(spread[p : 2 * p]).max() > 1:
+    cov = spread @ spread.T
+    is_known = chdtrc(p + surface.size - 2, 2 * max(peak.value - weibull.llf, 0)) < _CLEAR
+    if not is_known:
         warnings.append(
             ModelWarning(
-                "The effects on time are hardly determined, as when the baseline is nearly "
-                "Weibull. The two special cases are then one model."
+                "The baseline is too nearly Weibull to tell effects on the hazard from those on "
+                "time, so they have no standard errors. The tests and predictions hold."
             )
         )
     parts = (
@@ -114,19 +129,17 @@ def extended_hazard(
         np.tile(basis.centres, 2),
     )
     both = Basis(transform, *parts, np.tile(basis.spread, 2), True)
-    padded = np.pad(transform, ((0, 0), (0, best.basis.size)))
+    padded = np.pad(transform, ((0, 0), (0, surface.size)))
     names = [f"{part}:{name}" for part in ("hazard", "time") for name in frame.design.names]
     return ExtendedHazardResults(
         _call=call,
         _frame=named(frame, names),
         _source=frame,
-        _estimate=Estimate(both, padded, peak.solution.coef, spread @ spread.T),
-        _basis=best.basis,
+        _estimate=Estimate(both, padded, peak.solution.coef, cov if is_known else np.nan * cov),
+        _surface=surface,
+        _cov=cov,
         _unit=unit,
-        _tests={
-            k: Test(max(2 * (peak.value - v), 0), p)
-            for k, v in zip(_SPECIAL, best.special, strict=True)
-        },
+        _tests={k: Test(v, p) for k, v in zip(_SPECIAL, statistics, strict=True)},
         converged=peak.solution.converged,
         iterations=peak.solution.iterations,
         warnings=(*warnings, *convergence_warnings(peak.solution)),
@@ -148,27 +161,37 @@ def _best_knots(z: Floats, spells: Spells, counts: Iterable[int]) -> _Fits:
     """
     fits: list[_Fits] = []
     for count in counts:
-        fits.append(_fit_all(z, spells, count))
-        best = int(np.argmax([max(fit.special) - fit.basis.size for fit in fits]))
+        fits.append(_fit_special(z, spells, count))
+        llfs = [max(own.llf for own in fit.special) - fit.likelihood.surface.size for fit in fits]
+        best = int(np.argmax(llfs))
         if len(fits) > best + 2:
             break
     return fits[min(best + 1, len(fits) - 1)]
 
 
-def _fit_all(z: Floats, spells: Spells, n_knots: int) -> _Fits:
-    """The likelihood has several maxima, so the whole model climbs from both special cases."""
-    knots = spells.quantiles(spells.stop, 0.95 * np.arange(1, n_knots + 2) / (n_knots + 1))
-    basis, p = QuadraticBasis(np.union1d(0, knots)), z.shape[1]
-    likelihood, peaks, special = ExtendedLikelihood(z, spells, basis), [], []
-    start = np.append(np.zeros(p), np.ones(basis.size))
+def _fit_special(z: Floats, spells: Spells, n_knots: int) -> _Fits:
+    """With no inner knots, both are the Weibull model."""
+    knots = spells.quantiles(spells.stop, np.linspace(0.01, 1, n_knots + 2))
+    surface, p = Surface(np.log(np.unique(knots))), z.shape[1]
+    likelihood, special = ExtendedLikelihood(z, spells, surface), []
+    start = np.append(np.zeros(p + 1), np.ones(surface.size - 1))
     for tie in (0, 1):
-        free = block_diag(np.kron([[1], [tie]], np.eye(p)), np.eye(basis.size))
+        free = block_diag(np.kron([[1], [tie]], np.eye(p)), np.eye(surface.size))
         smaller = Restricted(likelihood, np.zeros(len(free)), free)
-        start = Climber(smaller, np.empty(0), 1e-2).climb(start).coef
-        special.append(smaller.value)
-        solution = Climber(likelihood, np.empty(0), 1e-8).climb(free @ start)
-        peaks.append(Peak(solution, likelihood.value, likelihood.information.copy(), np.empty(0)))
-    return _Fits(basis, max(peaks, key=lambda peak: peak.value), special)
+        coef = Climber(smaller, np.empty(0), 1e-2).climb(start).coef
+        special.append(_Special(smaller.value, free @ coef, free))
+    return _Fits(likelihood, special)
+
+
+def _climb(likelihood: ExtendedLikelihood, special: list[_Special]) -> Peak:
+    """There can be several maxima, so it starts from both special cases, and from beyond each."""
+    peaks, step = [], special[1].coef - special[0].coef
+    step[-likelihood.surface.size :] = 0
+    for own, sign in zip(special, (-1, 1), strict=True):
+        for start in (own.coef, own.coef + sign * step, own.coef + 2 * sign * step):
+            solution = Climber(likelihood, np.empty(0), 1e-8).climb(start)
+            peaks.append(Peak(solution, likelihood.value, likelihood.information.copy(), step[:0]))
+    return max(peaks, key=lambda peak: np.nan_to_num(peak.value, nan=-np.inf))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -180,12 +203,13 @@ class ExtendedHazardResults(SurfaceResults):
     params : Series
         Beta, as ``hazard:x``, and alpha, as ``time:x``. The baseline is that at the events' means.
     tests : DataFrame
-        The likelihood-ratio tests of proportional hazards and of accelerated time.
+        The score tests of proportional hazards and of accelerated time.
     llf, aic, bic : float
         Of the full likelihood. They compare with those of `survreg` and `hare`.
     """
 
-    _basis: QuadraticBasis
+    _surface: Surface
+    _cov: Floats
     _unit: float
     _tests: dict[str, Test]
 
@@ -193,27 +217,24 @@ class ExtendedHazardResults(SurfaceResults):
     def tests(self) -> pd.DataFrame:
         return table_of_tests(self._tests)
 
-    def _effects(self, x: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The working columns, the level and the speed; and the roots of the baseline."""
-        estimate, p = self._estimate, self._estimate.basis.rank // 2
-        means = np.average(self._source.x, axis=0, weights=self._spells.counts * self._spells.died)
-        z = (x - means) @ estimate.transform[: x.shape[1], :p]
-        beta, alpha, roots = np.split(estimate.working, [p, 2 * p])
-        return z, z @ beta, np.exp(z @ alpha) / self._unit, roots
+    def _working(self, x: Floats) -> Floats:
+        estimate, spells = self._estimate, self._spells
+        means = np.average(self._source.x, axis=0, weights=spells.counts * spells.died)
+        return (x - means) @ estimate.transform[: x.shape[1], : estimate.basis.rank // 2]
 
     def _log_hazard(self, x: Floats, times: Floats) -> tuple[Floats, Floats]:
-        z, level, speed, roots = self._effects(x)
-        values = self._basis.values(u := times * speed)
-        hazards = (values @ roots**2).clip(1e-300)
-        by_speed = u * (self._basis.values(u, 1) @ roots**2) / hazards
-        slopes = np.hstack([z, z * by_speed[:, None], 2 * roots * values / hazards[:, None]])
-        variances = np.abs(np.vecdot(slopes @ self._estimate.working_cov, slopes))
-        return level + np.log(hazards / self._unit), variances
+        """At zero the spline's own limit is zero or infinite, so there is none."""
+        at = np.where(times > 0, times / self._unit, np.nan)
+        logs, slopes = self._surface.hazard(self._working(x), self._estimate.working, at)
+        return logs - np.log(self._unit), np.abs(np.vecdot(slopes @ self._cov, slopes))
 
     def _cumulative(self, x: Floats, start: Floats, stop: Floats) -> Floats:
-        _, level, speed, roots = self._effects(x)
-        areas = self._basis.areas(stop * speed) - self._basis.areas(start * speed)
-        return np.asarray(areas @ roots**2 * np.exp(level) / (speed * self._unit))
+        z, coef = self._working(x), self._estimate.working
+        first, last = (
+            (times > 0) * exp(self._surface.cumulative(z, coef, times / self._unit).values)
+            for times in (start, stop)
+        )
+        return np.asarray(last - first)
 
     @property
     def _n_parameters(self) -> int:
@@ -224,5 +245,5 @@ class ExtendedHazardResults(SurfaceResults):
         return "Extended hazard regression"
 
     def _statistics(self) -> Facts:
-        facts = {"Baseline": f"quadratic spline with {self._basis.size - 2} inner knots"}
+        facts = {"Baseline": f"spline in log time with {self._surface.size - 2} inner knots"}
         return facts | self._likelihood_facts() | {k: str(test) for k, test in self._tests.items()}

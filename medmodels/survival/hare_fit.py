@@ -10,14 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import FormulaError, checked_options, flag, positive, whole
+from medmodels.errors import (
+    FormulaError,
+    ModelWarning,
+    checked_options,
+    flag,
+    listing,
+    positive,
+    whole,
+)
 from medmodels.formula import Frame, Grammar
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.basis import Basis
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, Facts
-from medmodels.survival.hare_basis import TIME, Columns, Stretches, Term
+from medmodels.survival.hare_basis import TIME, Columns, Piece, Stretches, Term
 from medmodels.survival.hare_search import Search
 from medmodels.survival.surfaces import Spells, SurfaceResults, named
 
@@ -137,7 +145,8 @@ def hare(
     scaled = spells._replace(start=spells.start / units.time, stop=spells.stop / units.time)
     rules = flag("additive", additive), flag("proportional", proportional)
     with SERIAL_BLAS:
-        stages = Search(units.scale(frame.x), scaled, *rules).stages(largest, cost)
+        search = Search(units.scale(frame.x), scaled, *rules)
+        stages = search.stages(largest, cost)
     shift = float(spells.counts @ spells.died * np.log(units.time))
     sizes, llfs = np.array([(len(stage.terms), stage.llf - shift) for stage in stages]).T
     best = stages[int((criteria := cost * sizes - 2 * llfs).argmin())]
@@ -157,9 +166,18 @@ def hare(
         _path={"terms": sizes.astype(int), "llf": llfs, "criterion": criteria},
         converged=True,
         iterations=len(stages),
-        warnings=(),
+        warnings=_left_out(search, best.terms, frame.design.names, cost),
         llf=best.llf - shift,
     )
+
+
+def _left_out(
+    search: Search, terms: list[Term], names: list[str], cost: float
+) -> tuple[ModelWarning, ...]:
+    own = {frozenset([Piece(j)]): name for j, name in enumerate(names)}
+    lost = [name for t, name in own.items() if search.barred.get(t, 0) > cost and t not in terms]
+    message = f"{listing(lost)} would enter, but has too few events for a finite effect."
+    return (ModelWarning(message),) if lost else ()
 
 
 def _count_subjects(frame: Frame, spells: Spells) -> float:

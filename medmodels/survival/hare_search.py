@@ -16,6 +16,7 @@ from medmodels.survival.surfaces import Spells
 
 _KNOTS = 15  # on offer in each column, at quantiles of the events
 _SUPPORT = 5  # events at which a term must differ from zero
+_APART = 3
 _BATCH = 2_000_000
 
 
@@ -26,16 +27,26 @@ class Stage(NamedTuple):
     llf: float
 
 
+def _spaced(knots: Floats, spells: Spells) -> Floats:
+    """Where times lie on a coarse grid, closer knots would fit the grid itself."""
+    times = np.unique(spells.stop[spells.died > 0])
+    if _APART * len(times) > spells.counts @ spells.died:
+        return knots
+    return np.asarray(times.take((times.searchsorted(knots) // _APART + 1) * _APART - 1, mode="clip"))
+
+
 class Search:
     """The columns of `x` are standardised, and the mean follow-up of an event is 1."""
 
     def __init__(self, x: Floats, spells: Spells, is_additive: bool, is_proportional: bool) -> None:
         self.x, self.spells = np.asfortranarray(x), spells
         self.is_additive, self.is_proportional = is_additive, is_proportional
+        self.barred: dict[Term, float] = {}  # what had too few events, with its Rao's statistic
         count = min(_KNOTS, int(spells.counts @ spells.died) // _SUPPORT - 1)
         shares, self.singles = np.r_[0.02, np.arange(1, count + 1) / (count + 1), 0.98], []
         for column, values in enumerate([spells.stop, *x.T], TIME):
-            knots = np.unique(spells.quantiles(values, shares))
+            knots = spells.quantiles(values, shares)
+            knots = np.unique(_spaced(knots, spells) if column == TIME else knots)
             knots = knots[(knots > values.min()) & (knots < values.max())].tolist()
             self.singles += [Piece(column)] * (column != TIME) + [Piece(column, k) for k in knots]
 
@@ -78,12 +89,15 @@ class Search:
                     )
                     likelihood.evaluate(stage.coef)
                 support = self.spells.counts * self.spells.died @ (others.at(self.spells.stop) != 0)
-                scores[some] = likelihood.rao(others, stage.cov) * (support >= _SUPPORT)
+                scores[some], rare = likelihood.rao(others, stage.cov), some[support < _SUPPORT]
+                self.barred |= {offers[j]: scores[j] for j in rare}
+                scores[rare] = 0
         for j in np.argsort(-scores.round(8), kind="stable")[:3].tolist():
             if scores[j] > 0 and (
                 larger := self.fit([*stage.terms, offers[j]], np.append(stage.coef, 0))
             ):
                 return larger
+            self.barred[offers[j]] = scores[j]
         return None
 
     def _offers(self, terms: list[Term]) -> Iterator[Term]:

@@ -34,7 +34,7 @@ def hazard(
     formula: str,
     data: Any,
     *,
-    method: str = "kernel",
+    method: str | None = None,
     bandwidth: float | str | None = None,
     neighbors: int | None = None,
     boundary: str | None = None,
@@ -51,9 +51,10 @@ def hazard(
     ----------
     formula : str
         ``Surv(time, status) ~ 1``, or with the variables that make groups. It may have a start.
-    method : {"kernel", "bspline", "penalized"}
-        A kernel smooth of the cumulative hazard's jumps; cubic B-splines, with knots by AIC; or a
-        penalised spline of the log hazard, with the smoothness of greatest marginal likelihood.
+    method : {"penalized", "bspline", "kernel"}, optional
+        A penalised spline of the log hazard, with the smoothness of greatest marginal likelihood;
+        cubic B-splines, with knots by AIC; or a kernel smooth of the cumulative hazard's jumps. By
+        default the first, unless an option of the kernel is given.
     bandwidth : float or {"local", "global", "knn"}, optional
         The kernel's half-width; or a rule that chooses it for each time (the default), for all
         times, or as the distance to so many of the nearest events.
@@ -85,10 +86,13 @@ def hazard(
     >>> rates.at([0.5, 1]).round(2)
           hazard    se  lower  upper
     time
-    0.5     1.01  0.14   0.76   1.33
-    1.0     1.05  0.14   0.81   1.38
+    0.5     0.84  0.09   0.69   1.02
+    1.0     1.11  0.13   0.89   1.39
     """
     call = Call.of(hazard, locals())
+    if method is None:
+        is_plain = all(option is None for option in (bandwidth, neighbors, boundary))
+        method = "penalized" if is_plain else "kernel"
     is_kernel = choose("method", method, _METHODS) == "kernel"
     for name in ("knots",) if is_kernel else ("bandwidth", "neighbors", "boundary"):
         if call.options[name] is not None:
@@ -110,15 +114,6 @@ def hazard(
     with SERIAL_BLAS:
         for label, own in groups.items():
             span = spans[label] = _read_span(limits, own)
-            if (
-                is_kernel
-                and not isinstance(rule, str)
-                and edges == "both"
-                and 2 * rule > np.ptp(span)
-            ):
-                raise DataError(
-                    f"bandwidth may be {np.ptp(span) / 2:g} at most, half of the limits."
-                )
             fit_spline = fit_bspline if method == "bspline" else fit_penalised
             smooths[label] = (
                 KernelHazard.of(own, span, edges, rule, count)
@@ -130,7 +125,7 @@ def hazard(
         "Rows": str(frame.rows),
         "Method": _METHODS[method],
     }
-    events = {label: int(own.deaths.sum()) for label, own in groups.items()}
+    events = {label: round(own.deaths.sum()) for label, own in groups.items()}
     return Hazards(facts, frame.groups.name if frame.groups else "", smooths, spans, events)
 
 
@@ -154,7 +149,7 @@ def _experiences(frame: Frame, follow_up: FollowUp) -> dict[str, Experience]:
             raise DataError(
                 f"A smooth hazard needs events at {MIN_EVENT_TIMES} times or more{where}."
             )
-        found[label] = Experience(*parts)
+        found[label] = Experience(*parts).off_the_grid()
     return found
 
 
@@ -210,7 +205,7 @@ class Hazards:
         --------
         >>> import medmodels as mm
         >>> lung = mm.datasets.load("lung")
-        >>> mm.hazard("Surv(time / 365, status) ~ sex", lung, method="penalized").at(1).round(2)
+        >>> mm.hazard("Surv(time / 365, status) ~ sex", lung).at(1).round(2)
                   hazard    se  lower  upper
         sex time
         1   1.0     1.31  0.18   1.00   1.72

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma
 
+from medmodels.errors import DataError
 from medmodels.numerics.arrays import Floats
 from medmodels.survival._smoothing import kernel_sums
 
 _FINE, _COARSE, _CANDIDATES = 1024, 51, 25
+_PARTS = 8
+_TIED = 2  # events at a typical time, above which times are taken to be rounded
 
 
 class Experience(NamedTuple):
@@ -24,6 +27,25 @@ class Experience(NamedTuple):
     @property
     def event_times(self) -> Floats:
         return self.times[self.deaths > 0]
+
+    def off_the_grid(self) -> Experience:
+        """Where most events are tied, they are spread over the period that they close, as in a
+        life table; or over the one that they open, if there are some at the very start.
+        """
+        times, deaths, at_risk = self
+        if np.median(deaths[deaths > 0]) <= _TIED:
+            return self
+        gap = np.median(np.diff(times))
+        if deaths[0]:
+            times, deaths, at_risk = np.insert([times + gap, deaths, at_risk], 0, 0, axis=1)
+            times[0] = self.times[0]
+        places = np.flatnonzero(deaths)
+        places, done = places.repeat(_PARTS), np.tile(np.arange(_PARTS) / _PARTS, len(places))
+        periods, own = np.minimum(times[places] - times[places - 1], gap), deaths[places]
+        moments = times[places] - periods * (1 - done - 0.5 / _PARTS)
+        moved = [moments, own / _PARTS, at_risk[places] - own * done]
+        parts = np.insert([times, 0 * deaths, at_risk - deaths], places, moved, axis=1)
+        return Experience(*parts[:, : np.flatnonzero(parts[2])[-1] + 1])
 
     def quantiles(self, shares: Floats) -> Floats:
         """Of the events' times."""
@@ -52,8 +74,9 @@ class KernelHazard:
         cls, data: Experience, span: tuple[float, float], boundary: str, rule: float | str, k: int
     ) -> KernelHazard:
         """Tied events leave one by one, so that the order of the rows does not matter."""
+        _check_span(data, span, boundary, rule)
         deaths, at_risk = data.deaths[data.deaths > 0], data.at_risk[data.deaths > 0]
-        jumps, tied = 1 / at_risk, deaths > 1
+        jumps, tied = 1 / at_risk, deaths != 1
         jumps[tied] = digamma(at_risk[tied] + 1) - digamma(at_risk[tied] - deaths[tied] + 1)
         edges = (
             -np.inf if boundary == "none" else span[0],
@@ -96,8 +119,12 @@ class KernelHazard:
         """By the squared error that a pilot estimate implies (Mueller and Wang, 1994)."""
         points, low, high = self.points, self.points[0], self.points[-1]
         first = (high - low) / (8 * self.deaths.sum() ** 0.2)
-        if np.median(self.deaths) > 1:  # times on a coarse grid
-            first = min(max(first, 2 * np.median(np.diff(self.times))), (high - low) / 4)
+        if first > (np.median(self.times[(self.times >= low) & (self.times <= high)]) - low) / 2:
+            raise DataError(
+                "The times are too skewed for a rule to choose the bandwidth. Use "
+                "method='penalized', or narrower limits."
+            )
+        first = min(max(first, 2 * np.median(np.diff(self.times))), (high - low) / 4)
         pilot = replace(self, widths=np.full(_COARSE, first))
         step = (high - low) / _FINE
         fine = low + step * (np.arange(_FINE) + 0.5)
@@ -126,3 +153,18 @@ class KernelHazard:
         near = (1 - ((points[:, None] - points) / (5 * first)) ** 2).clip(0)
         chosen = np.log(widths[(table @ near).argmin(axis=0)])
         return replace(self, widths=np.exp(near @ chosen / near.sum(axis=1)))
+
+
+def _check_span(
+    data: Experience, span: tuple[float, float], boundary: str, rule: float | str
+) -> None:
+    (low, high), times = span, data.times
+    if not isinstance(rule, str) and boundary == "both" and 2 * rule > high - low:
+        raise DataError(f"bandwidth may be {(high - low) / 2:g} at most, half of the limits.")
+    if (empty := (data.at_risk[1:] == 0) & (times[1:] > low) & (times[:-1] < high)).any():
+        raise DataError(
+            f"No one is at risk just after {times[empty.argmax()]:g}, which a kernel would take "
+            "for a hazard of zero. Give limits that leave that out."
+        )
+    if not data.deaths[(times >= low) & (times <= high)].any():
+        raise DataError("There are no events within the limits.")

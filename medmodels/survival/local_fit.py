@@ -27,6 +27,7 @@ _GRAMMAR = Grammar(
     "local_cox", frozenset(["offset", "strata", "cluster"]), roles=("id",), baseline=True
 )
 _POINTS, _EVENTS = 41, 10  # the second for each coefficient, in every window
+_SLOPE_VARIANCE = 0.4  # of the log hazard ratio over a half-width
 
 
 @checked_options
@@ -56,7 +57,7 @@ def local_cox(
         As in `coxph`, with one numeric term. For several, use ``pspline()`` there.
     bandwidth : float, optional
         The half-width of the Epanechnikov windows. By default 1.8 SDs over the fifth root of the
-        number of events, widened where a window would have under 10 events for each coefficient.
+        number of events, widened where a window has too few events, or has them all at one side.
     degree : int
         Of the polynomials, from 1 to 3.
     reference : float, optional
@@ -76,8 +77,8 @@ def local_cox(
     >>> fit.curve().iloc[[0, -1], :4].round(2)
            fit    se  lower  upper
     age
-    46.1 -0.38  0.36  -1.08   0.32
-    76.0  0.49  0.27  -0.03   1.02
+    46.1 -0.13  0.32  -0.76   0.50
+    76.0  0.34  0.31  -0.28   0.95
     """
     call = Call.of(local_cox, locals())
     degree, ties = whole("degree", degree, 1, 3), choose("ties", ties, ("efron", "breslow"))
@@ -99,10 +100,7 @@ def local_cox(
     grid = np.union1d(np.linspace(low, high, _POINTS), origin)
     if bandwidth is None:
         width = 1.8 * events.std() / len(events) ** 0.2
-        least = [
-            max(_reach(events, at, _EVENTS * degree), _reach(values, at, degree + 2)) for at in grid
-        ]
-        widths = np.maximum(width, 1.01 * np.array(least))
+        widths = np.array([_widened(width, at, events, values, degree) for at in grid])
     else:
         widths = np.full(len(grid), width := positive("bandwidth", bandwidth))
 
@@ -126,6 +124,19 @@ def local_cox(
         "slope_se": np.sqrt(cov.diagonal()),
     }
     return LocalCox(facts, pd.DataFrame(columns, pd.Index(grid, name=name)), values, float(width))
+
+
+def _widened(width: float, point: float, events: Floats, values: Floats, degree: int) -> float:
+    """Until the events tell the slope at the point as well as a few spread evenly would."""
+    least = max(_reach(events, point, _EVENTS * degree), _reach(values, point, degree + 2))
+    width = max(width, 1.01 * least)
+    while width < 2 * np.ptp(values):
+        u = (events[np.abs(events - point) < width] - point) / width
+        powers = np.vander(u, degree + 1, increasing=True)
+        if 0 < invert(powers.T * (1 - u**2) @ powers)[1, 1] < _SLOPE_VARIANCE:
+            break
+        width *= 1.2
+    return width
 
 
 def _reach(values: Floats, point: float, count: int) -> float:

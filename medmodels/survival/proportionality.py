@@ -17,7 +17,7 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, choose, whole
 from medmodels.formula import Frame, model_matrix
 from medmodels.numerics._symmetric import invert, quadratic_form
-from medmodels.numerics.arrays import Floats, tally
+from medmodels.numerics.arrays import Floats, Mask, tally
 from medmodels.numerics.estimate import Estimate
 from medmodels.results import Reference, Test
 from medmodels.results.plots import scatter_band_plots
@@ -136,24 +136,38 @@ def check_proportionality(
     plain, once, twice = objectives = [each.likelihood() for each in cohorts]
     for objective in objectives:
         objective.evaluate(coef)
-    regression = (bread if estimate.divergence else invert(plain.information)) @ once.information
+    kept, back = _directions(frame, estimate)
+    if not estimate.divergence:
+        within = back if frame.splines else np.eye(len(coef))
+        bread = within @ invert(within.T @ plain.information @ within) @ within.T
+    regression = bread @ once.information
     score = once.gradient - plain.gradient @ regression
     variance = twice.information - once.information @ regression
     if units:
         variance = units.outer_sum(cohorts[1].scores(coef) - cohort.scores(coef) @ regression)
 
-    kept, design = ~estimate.basis.aliased, frame.design
-    back = np.linalg.inv(estimate.transform[kept])
+    design, tested = frame.design, kept & estimate.estimable
     score, variance, columns = score @ back, back.T @ variance @ back, np.arange(len(kept))
     parts = {name: columns[j : j + 1] for j, name in enumerate(design.names)}
     if by_term:
         parts = {block.label: columns[block.columns] for block in design.blocks}
     tests = {}
     for name, own in [*parts.items(), ("GLOBAL", columns)]:
-        if len(places := (kept.cumsum() - 1)[own[estimate.estimable[own]]]):
+        if len(places := (kept.cumsum() - 1)[own[tested[own]]]):
             statistic = quadratic_form(variance[places][:, places], score[places])
             tests[name] = Test(statistic, len(places))
     return ProportionalityTest(tests, frame, cohort, estimate, scale)
+
+
+def _directions(frame: Frame, estimate: Estimate) -> tuple[Mask, Floats]:
+    """The columns that are tested, in working terms. A penalised spline's is its fitted curve."""
+    kept = ~estimate.basis.aliased
+    back = np.zeros((len(estimate.working), len(kept)))
+    back[:, kept] = np.linalg.inv(estimate.transform[kept])
+    for _, columns in frame.splines.values():
+        back[:, columns] = (back[:, columns] @ estimate.coef[columns])[:, None]
+    kept &= ~frame.penalised
+    return kept, back[:, kept]
 
 
 def _time_scale(frame: Frame, follow_up: FollowUp, times: Floats, transform: Any) -> Floats:

@@ -19,10 +19,9 @@ from medmodels.numerics.scalar import descend
 from medmodels.survival.cohort import Cohort, build_cohort
 from medmodels.survival.follow_up import FollowUp
 
-_MAX_ROUNDS = 40
-_TRIALS = np.arange(
-    -15.0, 16, 1.5
-)  # for the log of a penalty, about the information's typical size
+_MAX_ROUNDS, _WIDE = 40, 12
+# For the log of a penalty, about the information's typical size.
+_TRIALS = np.arange(-15.0, 16, 1.5)
 _NEAR = np.array([-1.5, -0.01, 0, 0.01, 1.5])
 
 
@@ -128,7 +127,9 @@ class _Tuner:
                     self.logs[j] = self._log_for(j, spline.df, self.logs[j] + _NEAR)
             if round > 1 and np.abs(self.logs - last).max() < 1e-5:
                 break
-        return replace(self.cohort, lambdas=np.exp(self.logs), near=self.coef)
+        # A coefficient that has run off must be seen to do so by the fit itself.
+        near = self.coef if np.ptp(self.cohort.z @ self.coef) < _WIDE else None
+        return replace(self.cohort, lambdas=np.exp(self.logs), near=near)
 
     def _refit(self, steps: int) -> float:
         """Move towards the fit, and return its AIC."""

@@ -94,7 +94,8 @@ class SmoothCoxResults(HasSplines, CoxResults):
     def _test_zero(self, columns: Mask, test: str) -> tuple[float, float, float]:
         estimate, bread, cohort = self._estimate, self._bread, self._cohort
         rows = estimate.transform[columns]
-        noise = estimate.working_cov if self.robust else bread @ self._information @ bread
+        naive = bread @ self._information @ bread
+        noise = estimate.working_cov if self.robust else naive
         cov = rows @ bread @ rows.T
         if np.isnan(statistic := quadratic_form(cov, rows @ estimate.working)):
             return np.nan, np.nan, np.nan
@@ -105,7 +106,9 @@ class SmoothCoxResults(HasSplines, CoxResults):
             score = quadratic_form(objective.information, objective.gradient)
             statistic = score if test == "score" else 2 * (self._value - smaller.value)
         weights = np.asarray(eigvalsh(rows @ noise @ rows.T, cov), dtype=np.float64)
-        return statistic, float(weights.sum()), mixture_tail(weights, statistic)
+        # A robust variance would otherwise leave the unit of the weights in both figures.
+        df = float(np.trace(np.linalg.solve(cov, rows @ naive @ rows.T)))
+        return statistic * df / weights.sum(), df, mixture_tail(weights, statistic)
 
     @cached_property
     def _dfs(self) -> dict[str, float]:

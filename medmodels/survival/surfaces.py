@@ -41,6 +41,11 @@ class Spells(NamedTuple):
             raise DataError(
                 "This model needs times of zero or more, and events at 10 times or more."
             )
+        if not stop[follow_up.died].all():
+            raise DataError(
+                "An event at time zero has no time at risk. If times are completed days or "
+                "months, add a half."
+            )
         start = 0 * stop if follow_up.start is None else times[follow_up.start]
         counts = np.ones(len(stop)) if frame.counts is None else frame.counts
         return cls(start, stop, follow_up.died.astype(np.float64), counts)
@@ -85,7 +90,7 @@ class SurfaceResults(Results, HasLikelihood):
         newdata
             A row for each curve.
         times : array_like, optional
-            By default 101, up to the time by which 95% of the events have come.
+            By default 100, up to the time by which 95% of the events have come.
         alpha : float
             One minus the level of the limits, which are set on the log scale.
 
@@ -101,7 +106,7 @@ class SurfaceResults(Results, HasLikelihood):
         """
         rows, spells = complete_rows(self._source, newdata, False), self._spells
         last = spells.quantiles(spells.stop, np.array([0.95]))[0]
-        grid = np.linspace(spells.start.min(), last, 101) if times is None else times
+        grid = np.linspace(spells.start.min(), last, 101)[1:] if times is None else times
         x, at = self._crossed(rows.x, grid := read_times(grid))
         logs, variances = self._log_hazard(x, at)
         margins = self._reference.critical(alpha) * np.sqrt(variances)
