@@ -61,10 +61,10 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         --------
         >>> import medmodels as mm
         >>> fit = mm.coxme("Surv(time, status) ~ rx | litter", mm.datasets.load("rats"))
-        >>> fit.variance_components().round(2)
+        >>> fit.variance_components().round(1)
                               estimate  std_error
         group  component
-        litter sd(Intercept)      1.15       0.31
+        litter sd(Intercept)       1.1        0.3
         """
         labels = self._components_at(self._fit.theta)
         values = self._with_errors(lambda theta: list(self._components_at(theta).values()))

@@ -80,10 +80,8 @@ class Laplace(Objective):
         self.accelerator = Accelerator(len(self.point))
         # The last theta, its point, and how that moves with each of its entries.
         self.theta, self.anchor = problem.start(), self.point
-        self.roots, self.tangents = (
-            structure.roots(self.theta),
-            np.zeros((len(self.theta), len(self.point))),
-        )
+        self.tangents = np.zeros((len(self.theta), len(self.point)))
+        self.roots = structure.roots(self.theta)
         self._update_predictor(self.point)
         self.known = self._measure()
 
@@ -117,6 +115,7 @@ class Laplace(Objective):
         return np.nan
 
     def fit(self) -> FrailtyFit:
+        self._warm_up()
         peak = find_peak(self, self.structure, self.theta, slice(None), np.empty(0), is_rough=True)
         theta = np.where(np.abs(peak.solution.coef) < 4 * _STEP, 0, peak.solution.coef)
         llf, effects = self.at(theta), self._loaded(self.point)[self.p :]
@@ -125,6 +124,24 @@ class Laplace(Objective):
         return FrailtyFit(
             peak.solution, llf, coef, self._cov(), theta, peak.spread(), means, covs, offsets
         )
+
+    def _warm_up(self) -> None:
+        """Rough rounds of EM for the variances, which nearly finish if the groups are large."""
+        for _ in range(2):
+            self.factor = self._factorise()
+            point, _ = self.accelerator.run(self._step, self.anchor, 1e-2, limit=2)
+            self.known = self._measure()
+            effects = self.structure.split(self._loaded(point)[self.p :])
+            sds = [
+                np.sqrt((own**2 + covs.diagonal(0, 1, 2)).mean(axis=0))
+                for own, covs in zip(effects, self._effect_covs(), strict=True)
+            ]
+            units = [(own / sd).ravel() for own, sd in zip(effects, sds, strict=True)]
+            self.theta, self.anchor = (
+                self.structure.theta(sds),
+                np.hstack([point[: self.p], *units]),
+            )
+            self.roots, self.accelerator.count = self.structure.roots(self.theta), 0
 
     def _loaded(self, points: Floats, back: bool = False) -> Floats:
         """L times a point, or L' if going `back`. `points` may have further columns."""
@@ -195,23 +212,25 @@ class Laplace(Objective):
         return found
 
     def _cov(self) -> Floats:
-        p, rows = self.p, np.empty_like(self.cohort.z)
+        """A column at a time, by the iteration that found the fit, on the same equations."""
+        p, rows = self.p, np.empty((len(self.cohort.z), 1))
         if not (self.sparse.size and p):
             return self.factor.rest[:p, :p]
-        scoring, units = self.problem.sweep(rows), np.eye(len(self.point), p)
-        units /= np.sqrt(self.factor.rest.diagonal()[:p])
+        del self.scoring  # the largest thing held, and no longer needed
+        scoring, unit, cov = self.problem.sweep(rows), np.zeros(len(self.point)), np.empty((p, p))
 
-        def step(flat: Floats) -> tuple[float, Floats]:
-            found = flat.reshape(-1, p)
-            rows[:] = self._columns_times(found)
-            scores = scoring.score_residuals(np.zeros(p), 0 * self.cohort.events)
-            left = units + self._loaded(self._sums(scores), back=True)
+        def step(found: Floats) -> tuple[float, Floats]:
+            rows[:, 0] = self._columns_times(found)
+            scores = scoring.score_residuals(np.zeros(1), 0 * self.cohort.events)
+            left = unit + self._loaded(self._sums(scores[:, 0]), back=True)
             left[p:] -= found[p:]
-            return float(np.vdot(found, units + left)), self._solve(left).ravel()
+            return float(found @ (unit + left)), self._solve(left[:, None])[:, 0]
 
-        flat, _ = Accelerator(units.size).run(step, self._solve(units).ravel(), 1e-7)
-        cov = flat.reshape(-1, p)[:p] / units.diagonal()
-        return np.asarray(cov + cov.T) / 2
+        for j in range(p):
+            unit[:p] = np.eye(p)[j] / np.sqrt(self.factor.rest[j, j])
+            found, _ = self.accelerator.run(step, self._solve(unit[:, None])[:, 0], 1e-7)
+            cov[j] = found[:p] / unit[j]
+        return (cov + cov.T) / 2
 
     def _effect_covs(self) -> list[Floats]:
         factor, (n, q), places = self.factor, self.sparse.shape, np.arange(len(self.point))

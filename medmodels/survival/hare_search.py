@@ -32,7 +32,9 @@ def _spaced(knots: Floats, spells: Spells) -> Floats:
     times = np.unique(spells.stop[spells.died > 0])
     if _APART * len(times) > spells.counts @ spells.died:
         return knots
-    return np.asarray(times.take((times.searchsorted(knots) // _APART + 1) * _APART - 1, mode="clip"))
+    return np.asarray(
+        times.take((times.searchsorted(knots) // _APART + 1) * _APART - 1, mode="clip")
+    )
 
 
 class Search:
