@@ -22,8 +22,8 @@ curved.plot()
 
 # %% [markdown]
 # The line puts a ratio of 1.3 on any rise of 2 mg/dl. The spline finds 3.1 from 1 to 3 mg/dl, and
-# 1.1 from 13 to 15. The curve looks like a logarithm, and on that scale a line will do. A local fit,
-# which needs no knots, agrees.
+# 1.1 from 13 to 15. The curve looks like a logarithm, and on that scale a line will do. A local
+# fit, which needs no knots, agrees.
 
 # %%
 logged = mm.coxph("Surv(years, status == 2) ~ pspline(log(bili)) + age", pbc)
