@@ -20,6 +20,7 @@ from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.estimate import significant
 from medmodels.results import Facts, FitTable, Reference, Results, Summary
 from medmodels.results.links import IDENTITY, Inverse, Link, apply_inverse
+from medmodels.results.summary import PrintsSummary
 from medmodels.results.table import decimals_for, format_number, format_test
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ Levels = Mapping[str, tuple[list[Any], Indices]]  # for each name, its labels an
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MarginalMeans:
+class MarginalMeans(PrintsSummary):
     """What `emmeans` returns, and what its contrasts are too. It prints as its `summary`.
 
     Attributes
@@ -309,12 +310,6 @@ class MarginalMeans:
         band = np.array([columns[key] for key in ("estimate", "conf_low", "conf_high")])
         label = f"{what} ({100 * (1 - alpha):g}% CI)"
         return profile_plot(band, x, self._levels[x], ", ".join(traces), lines, label, guide, ax)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     @cached_property
     def _linear(self) -> tuple[Floats, Floats, Floats]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -107,3 +108,16 @@ def format_p(p: float) -> str:
     if p < 2e-16:
         return "<2e-16"
     return f"{p:.4f}" if p >= 0.001 else f"{p:.1e}"
+
+
+class PrintsSummary(ABC):
+    """A result that is not a fit, and prints as its summary."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()

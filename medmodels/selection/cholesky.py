@@ -14,6 +14,7 @@ from medmodels.formula import order_rows, read_visits
 from medmodels.marginal import GEEResults, lm
 from medmodels.numerics.arrays import Floats
 from medmodels.results import Facts, Summary
+from medmodels.results.summary import PrintsSummary
 from medmodels.selection.paths import penalized
 from medmodels.selection.penalties import Penalty
 from medmodels.selection.plots import triangle_plot
@@ -103,7 +104,7 @@ def cholesky_covariance(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CovarianceSelection:
+class CovarianceSelection(PrintsSummary):
     """A covariance L^-1 D L^-T over visits. It prints as its summary.
 
     Attributes
@@ -182,9 +183,3 @@ class CovarianceSelection:
         'Earlier Days'
         """
         return triangle_plot(self.coefficients, ax)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from medmodels.errors import DataError, ModelWarning, warn
 from medmodels.formula import update_formula
 from medmodels.numerics.arrays import Mask
 from medmodels.results import Facts, FitTable, Results, Summary
-from medmodels.results.summary import format_p
+from medmodels.results.summary import PrintsSummary, format_p
 from medmodels.selection.space import Space
 
 _CAUTION = (
@@ -26,7 +26,7 @@ _CAUTION = (
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Selection(ABC):
+class Selection(PrintsSummary):
     """The outcome of a choice among a fit's terms. It prints as its summary.
 
     Attributes
@@ -107,12 +107,6 @@ class Selection(ABC):
         chosen = {"Chosen": " + ".join(self.terms) or "no terms"}
         table = list(zip(*cells, strict=True))
         return Summary(self._title, setup, table, chosen, [*notes, _CAUTION], n_labels)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     @property
     @abstractmethod

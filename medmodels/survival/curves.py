@@ -13,6 +13,7 @@ import pandas as pd
 from medmodels.errors import DataError, checked_options, flag, listing
 from medmodels.numerics.arrays import Floats, Indices, as_numbers
 from medmodels.results import Facts, Summary
+from medmodels.results.summary import PrintsSummary
 from medmodels.survival._cumulate import crossings
 from medmodels.survival.areas import compare_areas, restricted_means
 from medmodels.survival.curve_plots import Drawing
@@ -28,7 +29,7 @@ _MAX_SHOWN = 50
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Curves:
+class Curves(PrintsSummary):
     """Step functions of time, with pointwise limits. They print as their `summary`.
 
     The estimate's column is ``survival``; or, as fits the model, a state's ``probability``, the
@@ -320,12 +321,6 @@ class Curves:
         )
         setup = self._setup | {"Limits": f"pointwise, {self._interval.scale}"}
         return Summary(self._title, setup, table, {}, notes)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     @cached_property
     def _bands(self) -> dict[str, Floats]:

@@ -15,6 +15,7 @@ from medmodels.numerics.arrays import Floats, as_numbers, tally
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, Facts, Reference, Summary
 from medmodels.results.plots import hazard_plot
+from medmodels.results.summary import PrintsSummary
 from medmodels.survival.follow_up import FollowUp, read_follow_up
 from medmodels.survival.hazard_kernels import Experience, KernelHazard
 from medmodels.survival.hazard_splines import SplineHazard, fit_bspline, fit_penalised
@@ -165,7 +166,7 @@ def _read_span(limits: Any, data: Experience) -> tuple[float, float]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Hazards:
+class Hazards(PrintsSummary):
     """Smooth hazards, in events per unit of time. They print as their summary.
 
     Attributes
@@ -247,12 +248,6 @@ class Hazards:
         return Summary(
             "Smooth hazard", self._facts, [[self._name, *self._details[0]], *table], {}, []
         )
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     @property
     def _details(self) -> list[dict[str, float]]:

@@ -16,6 +16,7 @@ from medmodels.numerics.arrays import Floats, as_numbers
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, Facts, Reference, Summary
 from medmodels.results.plots import band_plot
+from medmodels.results.summary import PrintsSummary
 from medmodels.survival.cohort import build_cohort
 from medmodels.survival.follow_up import read_follow_up, read_ids
 from medmodels.survival.units import Units
@@ -166,7 +167,7 @@ def _slope(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LocalCox:
+class LocalCox(PrintsSummary):
     """A log hazard ratio over the middle 95% of the events' covariate. It prints as its summary.
 
     Attributes
@@ -235,9 +236,3 @@ class LocalCox:
         table = [[f"{value:.4g}" for value in row] for row in shown.itertuples()]
         header = [str(shown.index.name), "Log hazard ratio", "SE", "Slope", "SE"]
         return Summary("Local partial likelihood", self._facts, [header, *table], {}, [], 0)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()

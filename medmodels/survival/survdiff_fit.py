@@ -13,6 +13,7 @@ from medmodels.errors import DataError, FormulaError, checked_options, listing
 from medmodels.formula import Grammar, Groups
 from medmodels.numerics.arrays import Floats, as_numbers, tally
 from medmodels.results import Call, Facts, Summary, Test, cluster_warnings
+from medmodels.results.summary import PrintsSummary
 from medmodels.survival.follow_up import as_surv, read_follow_up, read_ids
 from medmodels.survival.keys import Level, describe_curves, index_of, keys_of, levels_of_groups
 from medmodels.survival.rank_tests import Comparison, Scores
@@ -161,7 +162,7 @@ def _test(scores: Scores, contrast: Floats | None, groups: Groups) -> Test:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SurvivalTest:
+class SurvivalTest(PrintsSummary):
     """What `survdiff` found. It prints as its `summary`.
 
     Attributes
@@ -226,12 +227,6 @@ class SurvivalTest:
                 table.append([name, f"{n:.0f}", f"{round(observed, 2):.10g}", f"{expected:.2f}"])
         tests = {f"Cause {k}" if k else "Test": str(test) for k, test in self._tests.items()}
         return Summary(self._title, self._setup, table, tests, [])
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     @property
     def _index(self) -> pd.Index[Any] | None:
