@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_close, assert_same_fit
+from conftest import MODELS, Model
 
 import medmodels as mm
-from conftest import MODELS, Model
 
 TERMS = "arm * x + dose + age"
 FIVE = {name: MODELS[name] for name in ("lm", "glm", "gee", "lmer", "coxph")}
