@@ -214,7 +214,7 @@ def _check_fit(frame: Frame, model: Model, variances: Floats, smoothed: Smoothed
                 f"In {grid.where(few)}, {name} is above zero at fewer than {least} times, too few "
                 "for this model. Merge series, or lower the order."
             )
-    is_failed = np.isnan(smoothed.llf) | (model.is_poisson & _lacks_events(model))
+    is_failed = np.isnan(smoothed.llf) | (model.is_poisson and _lacks_events(model))
     if (failed := np.flatnonzero(is_failed)).size:
         cause = (
             "too few of its times are consecutive"

@@ -105,8 +105,7 @@ def extended_hazard(
     z = z - np.average(z, axis=0, weights=events)
     change = np.linalg.inv(np.linalg.cholesky(z.T * events @ z / events.sum())).T
     z, basis = z @ change, replace(basis, transform=basis.transform @ change)
-    unit = float(spells.counts @ (spells.stop - spells.start) / (spells.counts @ spells.died))
-    scaled = spells._replace(start=spells.start / unit, stop=spells.stop / unit)
+    scaled, shift = spells.scaled()
     with SERIAL_BLAS:
         likelihood, special = _best_knots(z, scaled, counts)
         statistics = [likelihood.score_statistic(own.coef, own.free) for own in special]
@@ -138,12 +137,12 @@ def extended_hazard(
         _estimate=Estimate(both, padded, peak.solution.coef, cov if is_known else np.nan * cov),
         _surface=surface,
         _cov=cov,
-        _unit=unit,
+        _unit=spells.unit,
         _tests={k: Test(v, p) for k, v in zip(_SPECIAL, statistics, strict=True)},
         converged=peak.solution.converged,
         iterations=peak.solution.iterations,
         warnings=(*warnings, *convergence_warnings(peak.solution)),
-        llf=peak.value - float(spells.counts @ spells.died * np.log(unit)),
+        llf=peak.value - shift,
     )
 
 

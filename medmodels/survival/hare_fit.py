@@ -50,8 +50,7 @@ class Units:
             np.average(x, axis=0, weights=spells.counts),
         )
         centres = np.where(((x == low) | (x == high)).all(axis=0), low, means)
-        time = spells.counts @ (spells.stop - spells.start) / (spells.counts @ spells.died)
-        return cls(centres, np.where(high > low, high - low, 1), float(time))
+        return cls(centres, np.where(high > low, high - low, 1), spells.unit)
 
     def scale(self, x: Floats) -> Floats:
         return (x - self.centres) / self.spreads
@@ -142,12 +141,11 @@ def hare(
     cost = float(np.log(n)) if penalty is None else positive("penalty", penalty)
     largest = int(min(6 * n**0.2, n / 4, _MAX_TERMS))
     largest = largest if max_terms is None else whole("max_terms", max_terms, 1, 200)
-    scaled = spells._replace(start=spells.start / units.time, stop=spells.stop / units.time)
+    scaled, shift = spells.scaled()
     rules = flag("additive", additive), flag("proportional", proportional)
     with SERIAL_BLAS:
         search = Search(units.scale(frame.x), scaled, *rules)
         stages = search.stages(largest, cost)
-    shift = float(spells.counts @ spells.died * np.log(units.time))
     sizes, llfs = np.array([(len(stage.terms), stage.llf - shift) for stage in stages]).T
     best = stages[int((criteria := cost * sizes - 2 * llfs).argmin())]
 

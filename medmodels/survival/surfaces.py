@@ -50,6 +50,17 @@ class Spells(NamedTuple):
         counts = np.ones(len(stop)) if frame.counts is None else frame.counts
         return cls(start, stop, follow_up.died.astype(np.float64), counts)
 
+    @property
+    def unit(self) -> float:
+        """The time at risk for each event."""
+        return float(self.counts @ (self.stop - self.start) / (self.counts @ self.died))
+
+    def scaled(self) -> tuple[Spells, float]:
+        """With times in that `unit`, and what this adds to a log-likelihood."""
+        unit = self.unit
+        shift = float(self.counts @ self.died * np.log(unit))
+        return self._replace(start=self.start / unit, stop=self.stop / unit), shift
+
     def quantiles(self, values: Floats, shares: Floats) -> Floats:
         """Those of some values among the events."""
         weights = self.died * self.counts
