@@ -1,6 +1,7 @@
 """One small study that every model can be fitted to."""
 
 from dataclasses import dataclass, field
+from inspect import signature
 
 import matplotlib
 import numpy as np
@@ -53,8 +54,8 @@ class Model:
 
     @property
     def weights(self):
-        """The option that weights rows. Under sampling on the outcome, only frequencies can."""
-        return "freq_weights" if self.fitter in (mm.ods, mm.twophase, mm.mvprobit) else "weights"
+        """The option that weights rows. Some models take frequencies alone."""
+        return "weights" if "weights" in signature(self.fitter).parameters else "freq_weights"
 
     def __call__(self, terms, data, **options):
         return self.fitter(self.template.format(terms), data, **{**self.options, **options})
@@ -68,6 +69,7 @@ MODELS = {
         mm.mvprobit, "ill ~ {} | id", {"corstr": "ar1", "time": "visit", "points": 64}, 1e-5
     ),
     "coxph": Model(mm.coxph, "Surv(time, status) ~ {}"),
+    "coxme": Model(mm.coxme, "Surv(time, status) ~ {} | id", {"distribution": "gamma"}, 1e-5),
     "survreg": Model(mm.survreg, "Surv(time, status) ~ {}"),
     "lmer": Model(mm.lmer, "y ~ {} | id"),
     "mmrm": Model(mm.mmrm, "y ~ {} + us(visit | id)"),

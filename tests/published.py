@@ -98,7 +98,7 @@ def yuan(variables):
 
 
 def chaganty_and_mav(variables):
-    """The printed efficiencies are of finite samples, and ours are of one simulated large one."""
+    """The printed efficiency of alpha is of finite samples, and ours is of one large one."""
     for number, method in ((3, "gaussian"), (4, "qls")):
         for sample, table in printed(f"chaganty_12_{number}").groupby("sample"):
             fit = variables["printed"][method, sample == "with_207"]
@@ -106,8 +106,12 @@ def chaganty_and_mav(variables):
             assert_near([*fit.params[order], fit.alpha], table["estimate"], 1e-4)
             assert_near([*fit.bse[order], fit.alpha_se_conditional], table["se"], 1e-4)
     for number, corstr in ((5, "exchangeable"), (6, "ar1")):
-        table = printed(f"chaganty_12_{number}").set_index("alpha")["are_alpha"]
-        assert_near(variables["efficiency"][corstr], table[variables["efficiency"].index], 0.03)
+        table = printed(f"chaganty_12_{number}").set_index("alpha")
+        efficiency, ratios = variables["efficiency"][corstr], variables["ratios"].loc[corstr]
+        assert_near(efficiency, table["are_alpha"][efficiency.index], 0.03)
+        for name in ("intercept", "visit4"):
+            gaps = ratios[name] - table[f"are_{name}"][ratios.index]
+            assert (abs(gaps) < 3 * ratios[f"{name}_mc_se"]).all()
     return round(variables["qls"].alpha_se, 3) == 0.059
 
 
@@ -120,6 +124,8 @@ def dziak_and_huo(variables):
     trials = variables["records"].pivot_table("error", ["corstr", "trial"], "method")
     gains = trials[["QIC", "SCAD"]].sub(trials["Full"], axis=0).groupby("corstr").mean()
     assert (gains < 0).all(axis=None)
+    # Their QIC row is out of reach. These shares are from an independent run of their design.
+    assert_near(variables["table"].loc["QIC", "true_model"], [0.24, 0.30, 0.35], 0.1)
 
     path, agreement = variables["path"], variables["agreement"]
     actions = [f"+ x{j}" for j in range(1, 9)] + ["+ x9 + x10 + x11 + x12", ""]

@@ -314,3 +314,19 @@ def test_expected_events_agree_with_the_residuals():
     rats = mm.datasets.load("rats")
     fit = mm.coxme("Surv(time, status) ~ rx | litter", rats, method="ml")
     assert_close(rats["status"] - fit.predict(type="expected"), fit.resid, 1e-9)
+
+
+def test_many_groups_with_a_large_variance_have_the_dense_errors(monkeypatch):
+    rng, group = np.random.default_rng(0), np.arange(1000) // 10
+    data = clustered(rng, 3 * rng.normal(size=100)[group] + group % 2, id=group, arm=group % 2)
+    fit = mm.coxme("Surv(time, status) ~ x + arm | id", data)
+    monkeypatch.setattr("medmodels.survival.frailty_laplace._MANY", 999)
+    assert_close(fit.bse, fit.update().bse, 0.01)
+
+
+@pytest.mark.parametrize("options", KINDS)
+def test_profile_limits_are_where_the_likelihood_has_fallen(study, options):
+    fit = mm.coxme("Surv(time, status) ~ x + age | id", study, **options)
+    for limit in fit.conf_int(method="profile").loc["x"]:
+        held = fit.update(". ~ . - x", options={"offset": limit * study["x"]})
+        assert 2 * (fit.llf - held.llf) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)

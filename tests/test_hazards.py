@@ -1,6 +1,7 @@
 """Smooth hazards and smooth effects against direct likelihoods, and the recovery of known ones."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -375,3 +376,11 @@ def test_a_kernel_refuses_what_it_would_get_wrong():
     entries = 6.0 * (np.arange(2000) % 2)
     with pytest.raises(mm.DataError, match="No one is at risk"):
         mm.hazard("Surv(a, b, b > 0) ~ 1", {"a": entries, "b": entries + times % 3}, bandwidth=1)
+
+
+def test_a_larger_extended_model_fits_no_worse():
+    """Its likelihood has several maxima on these data."""
+    terms, veteran = ["karno", "celltype", "age", "trt"], mm.datasets.load("veteran")
+    with warnings.catch_warnings(action="ignore", category=mm.ModelWarning):
+        formulas = (f"Surv(time, status) ~ {' + '.join(terms[:k])}" for k in range(1, 5))
+        assert (np.diff([mm.extended_hazard(own, veteran).llf for own in formulas]) > 0).all()

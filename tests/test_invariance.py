@@ -21,7 +21,7 @@ def test_row_order_and_subject_labels(model, study):
         id=lambda d: d["id"].map(lambda i: f"s{-i}")
     )
     fit, moved = model(TERMS, study), model(TERMS, other)
-    assert_same_fit(moved, fit)
+    assert_same_fit(moved, fit, model.rtol)
     assert_close(moved.resid.sort_index(), fit.resid, 1e-8)
 
 
@@ -80,7 +80,7 @@ def test_frequency_weights_equal_repeated_subjects(model, study):
     repeated["id"] = repeated["id"] * 10 + repeated.groupby(level=0).cumcount()
     terms = "ns(age, 3) + scale(x) + poly(w, 2)"
     fit, want = model(terms, study, freq_weights="copies"), model(terms, repeated)
-    assert_same_fit(fit, want)
+    assert_same_fit(fit, want, model.rtol)
     assert_close(fit.glance().astype(float), want.glance().astype(float), 1e-8)
 
 
@@ -105,7 +105,7 @@ def test_chunked_fits_equal_whole_ones_on_any_number_of_threads(model, study, mo
         fits.append(model(terms, large))
     assert fits[0].tidy().equals(fits[1].tidy())
     small = model(terms, study, freq_weights="copies")
-    assert_same_fit(fits[0], small)
+    assert_same_fit(fits[0], small, model.rtol)
     assert_close(fits[0].glance().astype(float), small.glance().astype(float), 1e-8)
 
 

@@ -73,7 +73,7 @@ def test_update(model, study):
     assert fit.update(data=study[:100], options={"subset": None}).nobs == 100
     assert "x:dose" in fit.update(". ~ . * dose").params
     with pytest.raises(mm.DataError, match="weights was a vector"):
-        model("x", study, **{model.weights: study["dose"].to_numpy()}).update(data=study[::-1])
+        model("x", study, **{model.weights: study["age"].to_numpy()}).update(data=study[::-1])
     with pytest.raises(mm.FormulaError, match="dose cannot be taken out"):
         fit.update(". ~ . - dose")
 

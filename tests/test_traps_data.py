@@ -39,7 +39,7 @@ def test_d2_r_notation(model, study):
     if model.fitter in (mm.lmer, mm.glmer):
         assert list(model("x + (1 | age)", study).n_groups) == ["age", "id"]
     else:
-        with pytest.raises(mm.FormulaError, match=r"random effect \(1 \| age\)"):
+        with pytest.raises(mm.FormulaError, match=r"random effect \(1 \| age\)|one random inter"):
             model("x + (1 | age)", study)
 
 
@@ -94,7 +94,7 @@ def test_d4_repeated_index_labels(model, study):
     shuffled = study.sample(frac=1, random_state=0)
     stacked = shuffled.set_axis(np.arange(240) % 120)
     fit, fresh = model("x + arm", stacked), model("x + arm", study)
-    assert_same_fit(fit, fresh)
+    assert_same_fit(fit, fresh, model.rtol)
     kept = shuffled["x"].notna().to_numpy()
     assert fit.resid.index.equals(stacked.index[kept])
     assert_close(fit.resid, fresh.resid[shuffled.index[kept]], 1e-7)
@@ -158,7 +158,7 @@ def test_d9_prediction(model, study):
     assert fit.predict(study.iloc[[7]]).item() == pytest.approx(fit.fittedvalues[7])
     with pytest.raises(mm.DataError, match="'Drug'.*known levels are 'drug', 'placebo', 'surgery'"):
         fit.predict(study.assign(arm="Drug"))
-    linear = "lp" if model.fitter in (mm.coxph, mm.survreg) else "link"
+    linear = "lp" if model.fitter in (mm.coxph, mm.coxme, mm.survreg) else "link"
     far = fit.predict(study.iloc[[0, 0, 0]].assign(age=[90, 100, 110]), linear)
     assert np.diff(far, 2) == pytest.approx(0, abs=1e-10)
     with pytest.warns(mm.ExtrapolationWarning, match=r"bs\(age, df=4\)"):

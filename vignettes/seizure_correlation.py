@@ -6,6 +6,8 @@
 # Quasi-least squares gives it one.
 
 # %%
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -56,6 +58,32 @@ print(efficiency.round(2))
 # %% [markdown]
 # With the scale known, Gaussian estimation is the better as the correlation grows. But it is then
 # biased by any overdispersion, as its 0.19 above shows, and quasi-least squares is not.
+#
+# The tables also show small gaps in the coefficients, though both methods solve one equation for
+# them. These compare model-based variances, each at its own estimate of the correlation, and in 58
+# patients quasi-least squares estimates it a little lower. As there, runs are left out if an
+# estimate is negative, or higher than these counts can have.
+
+# %%
+TRIALS, trial, ratios = 200, copies[: len(printed["qls", False].resid)].copy(), {}
+for corstr, highest in (("exchangeable", 0.58), ("ar1", 0.56)):
+    for alpha in (0.12, 0.32, 0.52):
+        counts = mm.correlated_poisson(means[: 58 * TRIALS], alpha, corstr=corstr, seed=2)
+        options, runs = {"corstr": corstr, "time": "visit", "scale": 1, "cov_type": "naive"}, []
+        for trial["seizures"] in counts.reshape(TRIALS, -1):
+            with warnings.catch_warnings(action="ignore"):  # that a correlation is out of range
+                fits = [
+                    qls.update(data=trial, options={**options, "method": method})
+                    for method in ("gaussian", "qls")
+                ]
+            if all(0 < fit.alpha < highest for fit in fits):
+                runs.append([fit.bse.iloc[[0, 4]] ** 2 for fit in fits])
+        first, second = np.transpose(runs, (1, 0, 2))
+        ratio = first.mean(axis=0) / second.mean(axis=0)
+        errors = (first - ratio * second).std(axis=0) / second.mean(axis=0) / len(runs) ** 0.5
+        ratios[corstr, alpha] = [*ratio, *errors]
+ratios = pd.DataFrame(ratios, ["intercept", "visit4", "intercept_mc_se", "visit4_mc_se"]).T
+print(ratios.round(3))
 
 # %%
 efficiency.plot(marker="o", xlabel="Correlation", ylabel="Efficiency of QLS against Gaussian")

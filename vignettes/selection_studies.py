@@ -3,7 +3,7 @@
 #
 # Two constructions in which the truth is known. The first is Example 1 of Dziak and Li (2007): 50
 # subjects at 5 visits, with 8 correlated covariates of which 3 matter, and AR(1) errors.
-# As there, 200 trials are run. To save time, all subsets are searched in only the first 20.
+# As there, 200 trials are run.
 
 # %%
 import warnings
@@ -14,7 +14,7 @@ import pandas as pd
 
 import medmodels as mm
 
-TRIALS, SEARCHED = 200, 20
+TRIALS = 200
 rng = np.random.default_rng(2007)
 truth = pd.Series([3, 1, 0, 0, 2, 0, 0, 0]).add_prefix("x")
 between = 0.6 + 0.4 * np.eye(8)
@@ -33,8 +33,7 @@ for trial in range(TRIALS):
     for corstr in ("ar1", "exchangeable", "independence"):
         full = mm.gee("y ~ 0 + . | id", data, corstr=corstr, time="visit")
         fits = {"Full": full, "SCAD": mm.penalized(full, penalty="scad").fit}
-        if trial < SEARCHED:
-            fits["QIC"] = mm.best_subset(full).fit
+        fits["QIC"] = mm.best_subset(full).fit
         for name, fit in fits.items():
             coef = fit.params.reindex(truth.index, fill_value=0).to_numpy()
             error = 10 * (coef - truth.to_numpy()) @ between @ (coef - truth.to_numpy())

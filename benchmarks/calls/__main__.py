@@ -80,7 +80,9 @@ def main():
                 found = {
                     k: measure([*v, name.partition("/")[0], folder], options.timeout)
                     for k, v in commands.items()
-                    if k in (OURS, "R") or group in ("survival", "trials")
+                    if k == OURS
+                    or (k == "R" and group != "marginal")
+                    or group in ("survival", "trials")
                 }
             if not found[OURS]:
                 return 1

@@ -79,6 +79,7 @@ def visits(rng, rows, n_visits=8, missed=0.0):
         "visit": np.array([f"V{k + 1:02}" for k in times])[when],
         "day": 30 * when + rng.uniform(0, 20, len(when)),
         "time": when / n_visits,
+        "month": when,
         "sex": rng.choice(["f", "m"], n)[who],
         "base": base[who],
         "y": y[seen],
@@ -184,6 +185,14 @@ SELECTION = {
     "step_glm": Call("Backward steps, logistic, 20 terms", among(20, "binary"), (300, 20_000)),
     "step_cox": Call("Backward steps, Cox, 20 terms", among(20, "survival"), (300, 10_000)),
 }
+MARGINAL = {
+    "qls": Call("Quasi-least squares, AR(1)", visits, (400, 300_000)),
+    "gaussian": Call("Gaussian estimation, exchangeable", visits, (400, 300_000)),
+    "mvprobit": Call("Multivariate probit, exchangeable", visits, (400, 2_000)),
+    "mvprobit_ar1": Call("Multivariate probit, AR(1)", visits, (400,)),
+    "partial_linear": Call("Partial linear model", visits, (400, 100_000)),
+    "cholesky": Call("Cholesky covariance selection", visits, (400, 100_000)),
+}
 PAIRS, SLOPES = partial(centres, size=2), partial(centres, slopes=0.3)
 FRAILTY = {
     "coxme": Call("Mixed Cox, centres of 100", centres, (30_000,), 10),
@@ -209,6 +218,7 @@ GROUPS = {
     "survival": SURVIVAL,
     "trials": TRIALS,
     "selection": SELECTION,
+    "marginal": MARGINAL,
     "frailty": FRAILTY,
     "smooth": SMOOTH,
 }

@@ -30,6 +30,14 @@ def midway(column):
     return lambda path: path.table[column][29]
 
 
+def marginal(**options):
+    return lambda d: shown(mm.gee("y ~ base + arm | id", d, time="month", **options))
+
+
+def probit(corstr):
+    return lambda d: shown(mm.mvprobit("high ~ base + arm | id", d, corstr=corstr, time="month"))
+
+
 def mixed(terms, **options):
     return lambda d: shown(mm.coxme(f"{COX} {terms}", d, **options))
 
@@ -177,6 +185,18 @@ CALLS = {
     "lars": (lambda d: shown(mm.lars(gaussian(d))), midway("deviance")),
     "step_glm": (lambda d: shown(mm.step(binary(d))), lambda found: found.table["AIC"].min()),
     "step_cox": (lambda d: shown(mm.step(hazards(d))), lambda found: found.table["AIC"].min()),
+    "qls": (marginal(method="qls", corstr="ar1"), base_error),
+    "gaussian": (marginal(method="gaussian", corstr="exchangeable"), base_error),
+    "mvprobit": (probit("exchangeable"), base_error),
+    "mvprobit_ar1": (probit("ar1"), base_error),
+    "partial_linear": (
+        lambda d: shown(mm.partial_linear("y ~ base + sex + arm | id", d, time="day")),
+        base_error,
+    ),
+    "cholesky": (
+        lambda d: shown(mm.cholesky_covariance(marginal()(d))),
+        lambda found: found.coefficients.iloc[1, 0],
+    ),
     "coxme": (mixed("| centre"), lambda f: f.llf),
     "coxme_slopes": (mixed("+ treated + (1 + treated | centre)"), lambda f: f.llf),
     "gamma": (mixed("| centre", distribution="gamma"), lambda f: f.llf),

@@ -17,7 +17,7 @@ from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, alias_warnings, convergence_warnings
 from medmodels.results.components import Components
-from medmodels.survival.cohort import build_cohort
+from medmodels.survival.cohort import build_cohort, lay_out_cohort
 from medmodels.survival.coxme_results import CoxMEResults, GammaFrailtyResults
 from medmodels.survival.follow_up import read_follow_up, read_ids
 from medmodels.survival.frailty_model import FrailtyModel
@@ -120,8 +120,10 @@ def _fit(call: Call, frame: Frame, ties: str, method: str, nagq: int | None) -> 
     free = _root(bread) * cohort.deaths.sum() ** 0.5
     kind = "twins" if "zygosity" in frame.roles else call.options["distribution"]
     twins = read_twins(frame, ids) if kind == "twins" else None
-    start = replace(cohort, z=cohort.z @ free, offset=cohort.fixed_part(plain.solution.coef))
-    model = FrailtyModel(frame, start, plain.value, kind if method == "ml" else method, nagq, twins)
+    cohort = replace(cohort, z=cohort.z @ free, offset=cohort.fixed_part(plain.solution.coef))
+    model = FrailtyModel(
+        frame, cohort, plain.value, kind if method == "ml" else method, nagq, twins
+    )
     fit, offsets, rule = model.fit(effects)
     if not np.isfinite(fit.llf):
         raise DataError(
@@ -129,6 +131,7 @@ def _fit(call: Call, frame: Frame, ties: str, method: str, nagq: int | None) -> 
             "Use coxph with a cluster-robust variance."
         )
     coef, cov = plain.solution.coef + free @ fit.coef, free @ fit.cov @ free.T
+    cohort, _ = lay_out_cohort(frame, cohort.sets, ties)  # cheaper than holding it through the fit
     results = {"normal": CoxMEResults, "gamma": GammaFrailtyResults, "twins": TwinResults}[kind]
     if twins:
         effects = replace(
@@ -143,6 +146,7 @@ def _fit(call: Call, frame: Frame, ties: str, method: str, nagq: int | None) -> 
         _bread=cov,
         _components=Components(effects, fit.theta, 1.0),
         _model=model,
+        _turn=basis.transform @ free,
         _fit=fit._replace(offsets=offsets),
         _rule=rule,
         converged=fit.solution.converged and plain.solution.converged,

@@ -11,11 +11,12 @@ import pandas as pd
 from scipy.special import chdtrc, polygamma
 
 from medmodels.errors import DataError, checked_options, choose
-from medmodels.formula import NewRows, new_rows
+from medmodels.formula import NewRows, new_rows, read_effects
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.points import normal_average
+from medmodels.numerics.restricted import holding
 from medmodels.numerics.threads import SERIAL_BLAS
-from medmodels.results import Comparable, Facts, Spread
+from medmodels.results import Comparable, Facts, Held, Spread
 from medmodels.results.components import Components
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import new_axes
@@ -46,6 +47,7 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
 
     _components: Components
     _model: FrailtyModel
+    _turn: Floats  # from a change in its coefficients to one in the design's
     _fit: FrailtyFit
     _rule: str
     method: str
@@ -123,7 +125,7 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         return pd.DataFrame(table, labels, ["variance", "std_error", "share", "share_se"])
 
     @checked_options
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         newdata: Any = None,
         type: str = "lp",
@@ -131,18 +133,22 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         effects: str = "conditional",
         reference: str = "strata",
         times: Any = None,
+        interval: str | None = None,
+        alpha: float = 0.05,
     ) -> pd.Series[float] | pd.DataFrame:
         """Predict for new rows, with the levels, knots and centres of the fit.
 
         Parameters
         ----------
-        newdata, reference, times
+        newdata, reference, times, alpha
             As in `CoxResults.predict`.
         type : {"lp", "risk", "expected", "survival"}
             Likewise.
         effects : {"conditional", "zero", "population"}
             Add the predicted effects of each row's groups; leave them out; or average over them,
             for "survival". The last two need no groups.
+        interval : {"confidence"}, optional
+            With ``effects="zero"``, add standard errors and limits to "lp" or "risk".
 
         Examples
         --------
@@ -157,9 +163,15 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         choose("effects", effects, ("conditional", "zero", "population"))
         if effects == "population" and kind != "survival":
             raise DataError("effects='population' is for type='survival'.")
+        if interval is not None:
+            if effects != "zero":
+                raise DataError("An interval is available with effects='zero'.")
+            return super().predict(
+                newdata, kind, reference=reference, times=times, interval=interval, alpha=alpha
+            )
         plain = "lp" if kind in ("lp", "risk") else "expected"
         found = super().predict(newdata, plain, reference=reference, times=times)
-        values: Any = found.to_numpy().reshape(len(found), -1)
+        values: Any = np.column_stack([found])
         if is_fitted := plain == "expected" and newdata is None and times is None:
             values = values * np.exp(-self._fit.offsets)[:, None]
         rows = new_rows(
@@ -224,6 +236,22 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         return [
             g.transform @ c @ g.transform.T for c, g in zip(self._fit.covs, groupings, strict=True)
         ]
+
+    def _held(self, contrasts: Floats) -> Held | None:
+        if self._estimate.divergence:
+            return None
+        fit, weights = self._fit, contrasts @ self._turn
+        origin, effects = (
+            contrasts @ self._estimate.finite - weights @ fit.coef,
+            read_effects(self._frame),
+        )
+
+        def statistic(values: Floats) -> float:
+            with SERIAL_BLAS:
+                flat = holding(weights, values - origin, fit.coef, fit.cov)
+                return 2 * (self.llf - self._model.llf_on(effects, *flat))
+
+        return statistic
 
     def _with_errors(self, function: Callable[[Floats], Any]) -> Floats:
         """By the delta method. What theta does not move, as on the boundary, has no error."""

@@ -18,7 +18,6 @@ from scipy.linalg import block_diag
 
 from medmodels.errors import DataError
 from medmodels.numerics._newton import Objective
-from medmodels.numerics._rows import group_sums
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.acceleration import Accelerator
 from medmodels.numerics.arrays import Floats, Indices, Mask
@@ -75,33 +74,39 @@ class Laplace(Objective):
                 f"{len(cohort.z):,} rows, whose product is past the limit of {MAX_DENSE:,}."
             )
         border = self.design[:, self.dense[self.p :] - self.p].toarray()
-        self.plain, self.scoring = problem.sweep(), problem.sweep(np.hstack([cohort.z, border]))
+        columns = np.hstack([cohort.z, border]) if border.size else cohort.z
+        self.plain, self.scoring = problem.sweep(), problem.sweep(columns)
         self.layout = _layout(structure, self.p, len(self.sparse))
         self.accelerator = Accelerator(len(self.point))
         # The last theta, its point, and how that moves with each of its entries.
         self.theta, self.anchor = problem.start(), self.point
         self.tangents = np.zeros((len(self.theta), len(self.point)))
+        self.seen: dict[bytes, tuple[float, Floats]] = {}
         self.roots = structure.roots(self.theta)
         self._update_predictor(self.point)
         self.known = self._measure()
 
     def evaluate(self, coef: Floats) -> int:
         theta = np.array(coef)
-        self.point = self.anchor + (theta - self.theta) @ self.tangents
+        if seen := self.seen.get(theta.tobytes()):  # the search ends by going back to its best
+            self.value, self.gradient[:] = seen
+            return 0
         self.value, anchor = self.at(theta), self.point
         if not np.isfinite(self.value):
             return 0
         for j, step in enumerate(_STEP * np.eye(len(theta))):
-            self.point = anchor + _STEP * self.tangents[j]
-            self.gradient[j] = (self.at(theta + step, is_near=True) - self.value) / _STEP
+            near = anchor + _STEP * self.tangents[j]
+            self.gradient[j] = (self.at(theta + step, near) - self.value) / _STEP
             self.tangents[j] = (self.point - anchor) / _STEP
-        self.theta, self.anchor, self.point = theta, anchor, anchor
+        self.theta, self.anchor = theta, anchor
+        self.seen[theta.tobytes()] = self.value, self.gradient.copy()
         return 0
 
-    def at(self, theta: Floats, is_near: bool = False) -> float:
-        """If it `is_near` the last, that one's factor serves for the steps."""
-        self.roots, start = self.structure.roots(theta), self.point
-        if not is_near:
+    def at(self, theta: Floats, near: Floats | None = None) -> float:
+        """From a point that is `near`, the last factor serves for the steps."""
+        self.roots = self.structure.roots(theta)
+        self.point = self.anchor + (theta - self.theta) @ self.tangents if near is None else near
+        if near is None:
             self.factor = self._factorise()
         for _ in range(12):
             self.point, is_done = self.accelerator.run(self._step, self.point, 2e-8, limit=12)
@@ -111,7 +116,6 @@ class Laplace(Objective):
             self.factor = self._factorise()
             if is_done:
                 return self.penalised - self.factor.log_determinant / 2
-        self.point = start
         return np.nan
 
     def fit(self) -> FrailtyFit:
@@ -175,8 +179,7 @@ class Laplace(Objective):
         products, (n, q) = -self._sums(scores), self.sparse.shape
         bounds = blocks = np.empty((0, q, q))
         if n:
-            squares = (z[:, :, None] * (z * plain.expected[:, None])[:, None]).reshape(-1, q * q)
-            bounds = group_sums(squares, self.codes + 1, n + 1)[1:].reshape(n, q, q)
+            bounds = (self.transposed @ (z * plain.expected[:, None]))[self.sparse - self.p]
             rows = np.exp(self.problem.predictor), self.codes, z, n
             times = cohort.deaths, cohort.steps, plain.moments, plain.log_hazard
             blocks = bounds - own_means(cohort.sets, *rows, *times).reshape(n, q, q)
@@ -255,9 +258,8 @@ def _effects_design(structure: Structure) -> sparse.csr_array:
         ]
     )
     values, (n, width) = np.hstack([g.z for g in structure.groupings]), columns.shape
-    return sparse.csr_array(
-        (values.ravel(), columns.ravel(), np.arange(n + 1) * width), (n, starts[-1])
-    )
+    places = columns.ravel().astype(np.int32), np.arange(n + 1, dtype=np.int32) * width
+    return sparse.csr_array((values.ravel(), *places), (n, starts[-1]))
 
 
 def _layout(structure: Structure, p: int, n_sparse: int) -> Indices:

@@ -62,6 +62,11 @@ class FrailtyModel:
         offsets[rows] = fit.offsets
         return fit, offsets, rule
 
+    def llf_on(self, effects: Effects, point: Floats, free: Floats) -> float:
+        """That over the coefficients ``point + free @ step``."""
+        cohort = replace(self.cohort, z=self.cohort.z @ free, offset=self.cohort.fixed_part(point))
+        return replace(self, cohort=cohort).fit(effects)[0].llf
+
     def llf_without(self, number: int, column: int) -> float:
         """That without a column of one random term or, for twins, without one part."""
         model, terms = self, list(self.frame.random)

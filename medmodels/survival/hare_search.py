@@ -17,7 +17,7 @@ from medmodels.survival.surfaces import Spells
 _KNOTS = 15  # on offer in each column, at quantiles of the events
 _SUPPORT = 5  # events at which a term must differ from zero
 _APART = 3
-_BATCH = 2_000_000
+_BATCH = 200_000
 
 
 class Stage(NamedTuple):
