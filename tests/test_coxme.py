@@ -330,3 +330,22 @@ def test_profile_limits_are_where_the_likelihood_has_fallen(study, options):
     for limit in fit.conf_int(method="profile").loc["x"]:
         held = fit.update(". ~ . - x", options={"offset": limit * study["x"]})
         assert 2 * (fit.llf - held.llf) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)
+
+
+def test_the_population_curve_of_pairs_is_that_of_the_sample():
+    rng, pair = np.random.default_rng(0), np.arange(4000) // 2
+    data = clustered(rng, 1.2 * rng.normal(size=2000)[pair], id=pair)
+    curves = mm.coxme(FORMULA, data).predict(data, "survival", effects="population", times=[0.2, 1])
+    want = mm.survfit("Surv(time, status) ~ 1", data).at([0.2, 1])["survival"]
+    assert np.allclose(curves.mean(), want, atol=0.015)
+
+
+def test_errors_of_crossed_components_do_not_depend_on_the_order():
+    lung = mm.datasets.load("lung").dropna(subset=["inst", "ph.ecog"])
+    formula = "Surv(time, status) ~ age + sex + (1 | inst) + (1 | ph.ecog)"
+    first, *others = (
+        mm.coxme(formula, lung.sample(frac=1, random_state=s)).variance_components()
+        for s in range(5)
+    )
+    for other in others:
+        assert_close(other, first, 2e-3)

@@ -384,3 +384,31 @@ def test_a_larger_extended_model_fits_no_worse():
     with warnings.catch_warnings(action="ignore", category=mm.ModelWarning):
         formulas = (f"Surv(time, status) ~ {' + '.join(terms[:k])}" for k in range(1, 5))
         assert (np.diff([mm.extended_hazard(own, veteran).llf for own in formulas]) > 0).all()
+
+
+@pytest.mark.parametrize("method", ["penalized", "kernel"])
+@pytest.mark.parametrize("visits", [np.arange(1.0, 41), np.array([2.0, 4, 6, 8, 12, 16, 24, 32])])
+def test_events_that_are_found_at_visits(method, visits):
+    rng = np.random.default_rng(0)
+    found = np.append(visits, np.inf)[visits.searchsorted(rng.exponential(20, 6000))]
+    ends = rng.uniform(0, 80, 6000).clip(max=visits[-1])
+    data = {"time": np.minimum(found, ends), "status": found <= ends}
+    curve = mm.hazard("Surv(time, status) ~ 1", data, method=method).at(np.arange(2.5, 28, 3))
+    assert np.allclose(curve["hazard"], 0.05, rtol=0.15)
+
+
+@pytest.mark.parametrize("shift", [0, 0.5])
+def test_rounding_is_no_evidence_of_an_effect_on_time(shift):
+    rng, p_values = np.random.default_rng(1), []
+    for _ in range(6):
+        x = rng.integers(2, size=500)
+        times = rng.exponential(12 * np.exp(-0.7 * x))
+        data = {"time": np.where(times < 36, np.ceil(times) - shift, 36), "status": times < 36}
+        with pytest.warns(mm.ModelWarning, match="nearly Weibull"):
+            p_values.append(mm.extended_hazard(ON_X, data | {"x": x}).tests["p_value"])
+    assert np.min(p_values) > 0.005
+
+
+def test_hare_keeps_a_strong_factor_with_few_events():
+    fit = mm.hare("Surv(time, status) ~ rx + sex", mm.datasets.load("rats"))
+    assert fit.params.filter(like="sex").iloc[0] == pytest.approx(-3.07, abs=0.1)

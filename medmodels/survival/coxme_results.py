@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -110,7 +111,7 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         >>> fit.variance_decomposition().round(2)
                        variance  std_error  share  share_se
         fixed effects      0.12        NaN   0.04      0.01
-        litter             1.32        0.7   0.43      0.13
+        litter             1.32       0.71   0.43      0.13
         error              1.64        NaN   0.53      0.12
         """
         rows = self._components.effects.rows
@@ -156,8 +157,8 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
         >>> fit = mm.coxme("Surv(time, status) ~ rx | litter", mm.datasets.load("rats"))
         >>> fit.predict({"rx": [0, 1]}, "survival", effects="population", times=100).round(3)
         time    100
-        0     0.851
-        1     0.741
+        0     0.894
+        1     0.809
         """
         kind = choose("type", type, ("lp", "risk", "expected", "survival"))
         choose("effects", effects, ("conditional", "zero", "population"))
@@ -253,9 +254,14 @@ class CoxMEResults(HazardResults, HasRandomEffects, HasLikelihood):
 
         return statistic
 
+    @cached_property
+    def _theta_spread(self) -> Floats:
+        with SERIAL_BLAS:
+            return self._model.spread(self._fit)
+
     def _with_errors(self, function: Callable[[Floats], Any]) -> Floats:
         """By the delta method. What theta does not move, as on the boundary, has no error."""
-        theta, steps = self._fit.theta, 1e-4 * self._fit.spread.T
+        theta, steps = self._fit.theta, 1e-4 * self._theta_spread.T
         values = np.asarray(function(theta))
         changes = [np.subtract(function(theta + s), function(theta - s)) / 2e-4 for s in steps]
         errors = np.linalg.norm([0 * values, *changes], axis=0)

@@ -83,21 +83,38 @@ class ExtendedLikelihood(Objective):
 
     def __init__(self, z: Floats, spells: Spells, surface: Surface) -> None:
         super().__init__(2 * z.shape[1] + surface.size, is_hessian=True)
-        died, left, late = spells.died > 0, spells.stop > 0, spells.start > 0
-        self.surface, self.deaths = surface, spells.counts[died]
-        self.died = z[died], spells.stop[died]
-        self.ends = np.vstack([z[left], z[late]]), np.append(spells.stop[left], spells.start[late])
+        died, stop = spells.died > 0, spells.stop.copy()
+        self.surface, self.deaths, self.brackets = surface, spells.counts[died], spells.brackets()
+        self.died = z[died], stop[died]
+        if self.brackets is not None:
+            stop[died] = self.brackets[0]
+        left, late = stop > 0, spells.start > 0
+        self.ends = np.vstack([z[left], z[late]]), np.append(stop[left], spells.start[late])
         self.signs = np.append(spells.counts[left], -spells.counts[late])
 
     def evaluate(self, coef: Floats) -> int:
         point = np.asarray(coef)
         with np.errstate(all="ignore"):  # a trial step may leave the domain
-            self.hazards = self.surface.hazard(self.died[0], point, self.died[1])
+            self.hazards, shares = self._deaths_at(point)
             logs, slopes = self.surface.cumulative(self.ends[0], point, self.ends[1])
             expected = self.signs * np.exp(logs)
             self.value = float(self.deaths @ self.hazards.values - expected.sum())
-            self.gradient[:] = self.deaths @ self.hazards.slopes - expected @ slopes
+            self.gradient[:] = (self.deaths * shares) @ self.hazards.slopes - expected @ slopes
         return 0
+
+    def _deaths_at(self, point: Floats) -> tuple[Logs, Floats | float]:
+        """The log hazards; or with rounded times, the log chances of death for a unit of a period.
+
+        The slopes are then those of the log of the period's hazard, of which a share counts.
+        """
+        if self.brackets is None:
+            return self.surface.hazard(self.died[0], point, self.died[1]), 1.0
+        first, last = (self.surface.cumulative(self.died[0], point, t) for t in self.brackets)
+        before, after = np.exp(first.values) * (self.brackets[0] > 0), np.exp(last.values)
+        gain = after - before
+        slopes = (after[:, None] * last.slopes - before[:, None] * first.slopes) / gain[:, None]
+        values = np.log(-np.expm1(-gain) / (self.brackets[1] - self.brackets[0]))
+        return Logs(values, slopes), gain / np.expm1(gain)
 
     def score_statistic(self, coef: Floats, free: Floats) -> float:
         """Of a special case, whose maximum is `coef` and whose directions are `free`."""

@@ -19,6 +19,8 @@ from medmodels.survival.cohort import Cohort
 class FrailtyFit(NamedTuple):
     """`coef` is for the problem's columns, and `spread` is a root of the covariance of `theta`.
 
+    Laplace's is found only when it is wanted.
+
     Attributes
     ----------
     means, covs
@@ -32,7 +34,7 @@ class FrailtyFit(NamedTuple):
     coef: Floats
     cov: Floats
     theta: Floats
-    spread: Floats
+    spread: Floats | None
     means: list[Floats]
     covs: list[Floats]
     offsets: Floats

@@ -10,6 +10,7 @@ that are small, as R's coxme does. The estimates for a given theta, and their co
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +23,14 @@ from medmodels.numerics._symmetric import invert
 from medmodels.numerics.acceleration import Accelerator
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.effects import Structure
-from medmodels.numerics.search import find_peak
+from medmodels.numerics.search import Peak, find_peak
 from medmodels.survival._shares import own_means
 from medmodels.survival.frailty import FrailtyFit, FrailtyProblem
 
 _MANY, _SMALL = 50, 0.02  # R's: the groups of a sparse factor, and a sparse group's share of rows
 _AFFORDABLE = 2_000_000  # rows times effects, up to which several factors are all dense
 MAX_DENSE = 100_000_000
-_STEP = 5e-5  # in theta, for the gradient
+_STEP, _WIDE = 5e-5, 0.01  # in theta, for the gradient and for the curvature
 
 
 class _Information(NamedTuple):
@@ -123,11 +124,33 @@ class Laplace(Objective):
         peak = find_peak(self, self.structure, self.theta, slice(None), np.empty(0), is_rough=True)
         theta = np.where(np.abs(peak.solution.coef) < 4 * _STEP, 0, peak.solution.coef)
         llf, effects = self.at(theta), self._loaded(self.point)[self.p :]
-        means, offsets = self.structure.split(effects), self.design @ effects
-        covs, coef = self._effect_covs(), self.point[: self.p]
-        return FrailtyFit(
-            peak.solution, llf, coef, self._cov(), theta, peak.spread(), means, covs, offsets
-        )
+        means, covs, coef = self.structure.split(effects), self._effect_covs(), self.point[: self.p]
+        cov, offsets = self._cov(), self._log_mean_frailties(covs)
+        return FrailtyFit(peak.solution, llf, coef, cov, theta, None, means, covs, offsets)
+
+    def spread(self, fit: FrailtyFit) -> Floats:
+        """That of theta. The search's own differences of differences are too noisy to report."""
+        theta, k = fit.theta, len(fit.theta)
+        centre, steps = self.at(theta), _WIDE * np.maximum(np.abs(theta), 1)
+        self.theta, self.anchor, axes = theta, self.point, np.diag(steps)
+        falls = np.empty((k, k))
+        for i, j in zip(*np.tril_indices(k), strict=True):
+            way = axes[i] + axes[j] * (i != j)
+            falls[i, j] = falls[j, i] = 2 * centre - self.at(theta + way) - self.at(theta - way)
+        own = falls.diagonal()
+        information = np.where(np.eye(k), own, (falls - own - own[:, None]) / 2)
+        return Peak(fit.solution, centre, information / steps / steps[:, None], theta).spread()
+
+    def _log_mean_frailties(self, covs: list[Floats]) -> Floats:
+        """By a normal approximation to the posterior (Ormerod and Wand, 2012).
+
+        With the modes in their place, small groups would get a baseline that is too high.
+        """
+        parts = zip(self.structure.groupings, covs, strict=True)
+        halves = sum(np.einsum("ij,ijk,ik->i", g.z, cov[g.codes], g.z) for g, cov in parts) / 2
+        self.cohort = replace(self.cohort, offset=self.cohort.offset + halves)
+        point, _ = self.accelerator.run(self._step, self.point, 1e-6)
+        return np.asarray(self.design @ self._loaded(point)[self.p :] + halves)
 
     def _warm_up(self) -> None:
         """Rough rounds of EM for the variances, which nearly finish if the groups are large."""
@@ -221,19 +244,24 @@ class Laplace(Objective):
             return self.factor.rest[:p, :p]
         del self.scoring  # the largest thing held, and no longer needed
         scoring, unit, cov = self.problem.sweep(rows), np.zeros(len(self.point)), np.empty((p, p))
+        solved, scales = np.empty((p, len(unit))), self.factor.rest.diagonal()[:p] ** 0.5
+
+        left = np.empty_like(unit)
 
         def step(found: Floats) -> tuple[float, Floats]:
             rows[:, 0] = self._columns_times(found)
             scores = scoring.score_residuals(np.zeros(1), 0 * self.cohort.events)
-            left = unit + self._loaded(self._sums(scores[:, 0]), back=True)
+            left[:] = unit + self._loaded(self._sums(scores[:, 0]), back=True)
             left[p:] -= found[p:]
             return float(found @ (unit + left)), self._solve(left[:, None])[:, 0]
 
         for j in range(p):
-            unit[:p] = np.eye(p)[j] / np.sqrt(self.factor.rest[j, j])
-            found, _ = self.accelerator.run(step, self._solve(unit[:, None])[:, 0], 1e-7)
-            cov[j] = found[:p] / unit[j]
-        return (cov + cov.T) / 2
+            unit[:p] = np.eye(p)[j] / scales[j]
+            solved[j], _ = self.accelerator.run(step, self._solve(unit[:, None])[:, 0], 1e-4)
+            # With what is left of the equations, the error is of the second order.
+            own = solved[j, : j + 1] + scales[: j + 1] * (solved[: j + 1] @ left)
+            cov[j, : j + 1] = cov[: j + 1, j] = scales[j] * own
+        return cov
 
     def _effect_covs(self) -> list[Floats]:
         factor, (n, q), places = self.factor, self.sparse.shape, np.arange(len(self.point))

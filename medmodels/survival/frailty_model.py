@@ -40,6 +40,24 @@ class FrailtyModel:
 
     def fit(self, effects: Effects) -> tuple[FrailtyFit, Floats, str]:
         """With the offsets of the frame's rows, and the rule of integration in words."""
+        (problem, rows), rule = self._problem(effects), ""
+        if self.kind == "laplace":
+            fit = Laplace(problem).fit()
+        else:
+            law, start = self._law(problem, effects, rows), problem.start()
+            start = np.full(self.pairs.free.sum(), 0.6 * start[0]) if self.pairs else start
+            fit, rule = Profile(problem, law).fit(start), law.rule
+        offsets = np.zeros(self.frame.rows.n_used)
+        offsets[rows] = fit.offsets
+        return fit, offsets, rule
+
+    def spread(self, fit: FrailtyFit) -> Floats:
+        if fit.spread is not None:
+            return fit.spread
+        return Laplace(self._problem(read_effects(self.frame))[0]).spread(fit)
+
+    def _problem(self, effects: Effects) -> tuple[FrailtyProblem, Indices]:
+        """With the frame's row for each of its own."""
         cohort, places = self.cohort, np.empty_like(effects.rows)
         if self.frame.counts is None:
             places[effects.rows] = np.arange(len(places))
@@ -51,16 +69,7 @@ class FrailtyModel:
             replace(g, codes=g.codes[places], z=g.z[places]) for g in effects.structure.groupings
         ]
         problem = FrailtyProblem(cohort, replace(effects.structure, groupings=groupings))
-        rows, rule = effects.rows[places], ""
-        if self.kind == "laplace":
-            fit = Laplace(problem).fit()
-        else:
-            law, start = self._law(problem, effects, rows), problem.start()
-            start = np.full(self.pairs.free.sum(), 0.6 * start[0]) if self.pairs else start
-            fit, rule = Profile(problem, law).fit(start), law.rule
-        offsets = np.zeros(self.frame.rows.n_used)
-        offsets[rows] = fit.offsets
-        return fit, offsets, rule
+        return problem, effects.rows[places]
 
     def llf_on(self, effects: Effects, point: Floats, free: Floats) -> float:
         """That over the coefficients ``point + free @ step``."""

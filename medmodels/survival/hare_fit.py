@@ -19,7 +19,7 @@ from medmodels.errors import (
     positive,
     whole,
 )
-from medmodels.formula import Frame, Grammar
+from medmodels.formula import Grammar
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.basis import Basis
 from medmodels.numerics.estimate import Estimate
@@ -137,7 +137,7 @@ def hare(
     if frame.x.shape[1] > MAX_COLUMNS:
         raise FormulaError(f"hare takes up to {MAX_COLUMNS} columns, not {frame.x.shape[1]}.")
     spells = Spells.of(frame)
-    n, units = _count_subjects(frame, spells), Units.of(frame.x, spells)
+    n, units = spells.n_subjects, Units.of(frame.x, spells)
     cost = float(np.log(n)) if penalty is None else positive("penalty", penalty)
     largest = int(min(6 * n**0.2, n / 4, _MAX_TERMS))
     largest = largest if max_terms is None else whole("max_terms", max_terms, 1, 200)
@@ -176,15 +176,6 @@ def _left_out(
     lost = [name for t, name in own.items() if search.barred.get(t, 0) > cost and t not in terms]
     message = f"{listing(lost)} would enter, but has too few events for a finite effect."
     return (ModelWarning(message),) if lost else ()
-
-
-def _count_subjects(frame: Frame, spells: Spells) -> float:
-    """A row that starts at a time when another was censored is taken to continue it."""
-    times, codes = np.unique([spells.start, spells.stop], return_inverse=True)
-    start, stop = codes.reshape(2, -1)
-    ends = tally(stop, spells.counts * (1 - spells.died), len(times))
-    continued = np.minimum(ends, tally(start, spells.counts, len(times)))[times > 0]
-    return float(frame.n_observations - continued.sum())
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

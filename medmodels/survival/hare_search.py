@@ -15,7 +15,7 @@ from medmodels.survival.hare_basis import TIME, Columns, HareLikelihood, Piece, 
 from medmodels.survival.surfaces import Spells
 
 _KNOTS = 15  # on offer in each column, at quantiles of the events
-_SUPPORT = 5  # events at which a term must differ from zero
+_SUPPORT = 5  # events at which a bend or a product must differ from zero
 _APART = 3
 _BATCH = 200_000
 
@@ -44,6 +44,7 @@ class Search:
         self.x, self.spells = np.asfortranarray(x), spells
         self.is_additive, self.is_proportional = is_additive, is_proportional
         self.barred: dict[Term, float] = {}  # what had too few events, with its Rao's statistic
+        self.plain = {frozenset([Piece(column)]) for column in range(x.shape[1])}
         count = min(_KNOTS, int(spells.counts @ spells.died) // _SUPPORT - 1)
         shares, self.singles = np.r_[0.02, np.arange(1, count + 1) / (count + 1), 0.98], []
         for column, values in enumerate([spells.stop, *x.T], TIME):
@@ -91,7 +92,9 @@ class Search:
                     )
                     likelihood.evaluate(stage.coef)
                 support = self.spells.counts * self.spells.died @ (others.at(self.spells.stop) != 0)
-                scores[some], rare = likelihood.rao(others, stage.cov), some[support < _SUPPORT]
+                is_plain = [offers[j] in self.plain for j in some]
+                scores[some] = likelihood.rao(others, stage.cov)
+                rare = some[(support < _SUPPORT) & np.logical_not(is_plain)]
                 self.barred |= {offers[j]: scores[j] for j in rare}
                 scores[rare] = 0
         for j in np.argsort(-scores.round(8), kind="stable")[:3].tolist():

@@ -11,10 +11,10 @@ from scipy.special import digamma
 from medmodels.errors import DataError
 from medmodels.numerics.arrays import Floats
 from medmodels.survival._smoothing import kernel_sums
+from medmodels.survival.rounding import is_rounded, periods
 
 _FINE, _COARSE, _CANDIDATES = 1024, 51, 25
 _PARTS = 8
-_TIED = 2  # events at a typical time, above which times are taken to be rounded
 
 
 class Experience(NamedTuple):
@@ -33,16 +33,21 @@ class Experience(NamedTuple):
         life table; or over the one that they open, if there are some at the very start.
         """
         times, deaths, at_risk = self
-        if np.median(deaths[deaths > 0]) <= _TIED:
+        if not is_rounded(deaths):
             return self
-        gap = np.median(np.diff(times))
         if deaths[0]:
+            gap = np.median(np.diff(self.event_times))
             times, deaths, at_risk = np.insert([times + gap, deaths, at_risk], 0, 0, axis=1)
             times[0] = self.times[0]
+        censored, ends = at_risk - deaths - np.append(at_risk[1:], 0), times[deaths > 0]
+        lengths = periods(times, deaths, censored, times[0])
+        # Those who left between visits could not have been found to have an event.
+        is_inside = np.append(ends - lengths * (1 - 1e-9), np.inf)[ends.searchsorted(times)] < times
+        times, deaths, at_risk = np.array([times, deaths, at_risk])[:, ~is_inside | (deaths > 0)]
         places = np.flatnonzero(deaths)
         places, done = places.repeat(_PARTS), np.tile(np.arange(_PARTS) / _PARTS, len(places))
-        periods, own = np.minimum(times[places] - times[places - 1], gap), deaths[places]
-        moments = times[places] - periods * (1 - done - 0.5 / _PARTS)
+        own = deaths[places]
+        moments = times[places] - lengths.repeat(_PARTS) * (1 - done - 0.5 / _PARTS)
         moved = [moments, own / _PARTS, at_risk[places] - own * done]
         parts = np.insert([times, 0 * deaths, at_risk - deaths], places, moved, axis=1)
         return Experience(*parts[:, : np.flatnonzero(parts[2])[-1] + 1])

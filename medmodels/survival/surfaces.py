@@ -11,18 +11,20 @@ import pandas as pd
 
 from medmodels.errors import DataError, checked_options, choose
 from medmodels.formula import BAND, Design, Frame, new_rows
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, tally
 from medmodels.results import Customs, Facts, Results
 from medmodels.results.likelihood import HasLikelihood
 from medmodels.results.plots import hazard_plot
 from medmodels.survival.follow_up import as_surv, read_follow_up
 from medmodels.survival.profiles import complete_rows
+from medmodels.survival.rounding import is_rounded, periods
 from medmodels.survival.timeline import read_times
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_POINTS = 10_000_000
+_GRID = 100
 
 
 class Spells(NamedTuple):
@@ -60,6 +62,28 @@ class Spells(NamedTuple):
         unit = self.unit
         shift = float(self.counts @ self.died * np.log(unit))
         return self._replace(start=self.start / unit, stop=self.stop / unit), shift
+
+    @property
+    def n_subjects(self) -> float:
+        """A row that starts at a time when another was censored is taken to continue it."""
+        times, codes = np.unique([self.start, self.stop], return_inverse=True)
+        start, stop = codes.reshape(2, -1)
+        ends = tally(stop, self.counts * (1 - self.died), len(times))
+        continued = np.minimum(ends, tally(start, self.counts, len(times)))[times > 0]
+        return float(self.counts.sum() - continued.sum())
+
+    def brackets(self) -> Floats | None:
+        """If times are rounded, the period of each death: its start in one row, and its end."""
+        times, codes = np.unique(self.stop, return_inverse=True)
+        deaths, died = tally(codes, self.counts * self.died), self.died > 0
+        if not is_rounded(deaths):
+            return None
+        lengths = periods(times, deaths, tally(codes, self.counts) - deaths, self.start.min())
+        ends = times[deaths > 0]
+        if np.isclose(2 * lengths[0], gap := np.median(lengths)):  # they are the periods' middles
+            ends, lengths = ends + gap / 2, np.full(len(ends), gap)
+        own = (deaths > 0).cumsum()[codes[died]] - 1
+        return np.array([np.maximum((ends - lengths)[own], self.start[died]), ends[own]])
 
     def quantiles(self, values: Floats, shares: Floats) -> Floats:
         """Those of some values among the events."""
@@ -117,7 +141,7 @@ class SurfaceResults(Results, HasLikelihood):
         """
         rows, spells = complete_rows(self._source, newdata, False), self._spells
         last = spells.quantiles(spells.stop, np.array([0.95]))[0]
-        grid = np.linspace(spells.start.min(), last, 101)[1:] if times is None else times
+        grid = np.linspace(spells.start.min(), last, _GRID + 1)[1:] if times is None else times
         x, at = self._crossed(rows.x, grid := read_times(grid))
         logs, variances = self._log_hazard(x, at)
         margins = self._reference.critical(alpha) * np.sqrt(variances)
@@ -146,7 +170,10 @@ class SurfaceResults(Results, HasLikelihood):
         'Hazard'
         """
         table = self.hazard(newdata, alpha=alpha)
-        bands = {str(k): own.droplevel(0) for k, own in table.groupby(level=0, sort=False)}
+        curves = (table[k : k + _GRID] for k in range(0, len(table), _GRID))
+        labels = table.index.get_level_values(0)[::_GRID]
+        names = labels if labels.is_unique else range(len(labels))
+        bands = {str(k): own.droplevel(0) for k, own in zip(names, curves, strict=True)}
         return hazard_plot(bands, str(table.index.names[0]), ax)
 
     @checked_options
@@ -161,8 +188,8 @@ class SurfaceResults(Results, HasLikelihood):
             By default the rows that were fitted. A row with a missing value gives NaN.
         type : {"survival", "expected"}
         times : array_like, optional
-            From zero to each of these, as a column each. By default over each row's own follow-up,
-            for which it needs the columns of the response. Past the last follow-up it is NaN.
+            From zero to each of these, as a column each, with NaN past the last follow-up. By
+            default over each row's own follow-up, for which it needs the columns of the response.
 
         Examples
         --------
@@ -201,6 +228,10 @@ class SurfaceResults(Results, HasLikelihood):
         return self._by_row(
             spells.died - self._cumulative(self._source.x, spells.start, spells.stop)
         )
+
+    @property
+    def _sample_size(self) -> int:
+        return round(self._spells.n_subjects)
 
     @property
     def _spells(self) -> Spells:
