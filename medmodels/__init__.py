@@ -50,7 +50,18 @@ if TYPE_CHECKING:
         partial_linear,
         qic,
     )
-    from medmodels.mixed import GLMMResults, LMMResults, MMRMResults, glmer, lmer, mmrm
+    from medmodels.mixed import (
+        GLMMResults,
+        LMECResults,
+        LMMResults,
+        MMRMResults,
+        NLMEResults,
+        glmer,
+        lmec,
+        lmer,
+        mmrm,
+        nlme,
+    )
     from medmodels.numerics.families import negative_binomial, quasi
     from medmodels.results import Results
     from medmodels.results.sampled import SampledResults
@@ -159,6 +170,7 @@ __all__ = [
     "HareResults",
     "Hazards",
     "IncubationPrior",
+    "LMECResults",
     "LMMResults",
     "LMResults",
     "LarsPath",
@@ -168,6 +180,7 @@ __all__ = [
     "MarginalMeans",
     "ModelWarning",
     "MultistateResults",
+    "NLMEResults",
     "ODSResults",
     "PartialLinearResults",
     "PartialResults",
@@ -218,6 +231,7 @@ __all__ = [
     "hazard",
     "lars",
     "lm",
+    "lmec",
     "lmer",
     "local_cox",
     "local_trend",
@@ -226,6 +240,7 @@ __all__ = [
     "multistate",
     "mvprobit",
     "negative_binomial",
+    "nlme",
     "ods",
     "ods_plan",
     "ods_sample",
@@ -273,7 +288,18 @@ _HOMES = {
         "emmeans",
         "pool",
     ],
-    "mixed": ["GLMMResults", "LMMResults", "MMRMResults", "glmer", "lmer", "mmrm"],
+    "mixed": [
+        "NLMEResults",
+        "nlme",
+        "LMECResults",
+        "lmec",
+        "GLMMResults",
+        "LMMResults",
+        "MMRMResults",
+        "glmer",
+        "lmer",
+        "mmrm",
+    ],
     "numerics.families": ["negative_binomial", "quasi"],
     "results": ["Results"],
     "results.sampled": ["SampledResults"],

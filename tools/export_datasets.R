@@ -14,6 +14,7 @@ SETS <- list(
     "toenail", "grouseticks"
   ),
   nlme = "Orthodont",
+  datasets = c("Theoph", "Orange", "Loblolly", "Indometh"),
   MASS = c("birthwt", "quine", "Insurance"),
   coxme = "eortc",
   Epi = "testisDK",

@@ -15,7 +15,7 @@ from medmodels.formula.values import Factor, Matrix, Value
 from medmodels.numerics.arrays import Floats
 
 T = TypeVar("T")
-Status = Literal["event", "counts", "causes", "either", "intervals"]
+Status = Literal["event", "counts", "causes", "either", "intervals", "limits"]
 
 MAX_SIZE = 1_000  # of a degree, a number of knots or breaks, or a range such as 1:10
 _MAX_REPEATED = 100_000_000

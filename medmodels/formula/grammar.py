@@ -30,7 +30,8 @@ class Grammar:
         Whether it has random effects. A trailing bar is then a random intercept.
     status
         What that of a ``Surv()`` may hold: one kind of event, counts of them, several causes,
-        either one kind or several, or censoring on both sides.
+        either one kind or several, or censoring on both sides. With "limits", the response may be
+        a ``Censored()``.
     repeated
         Whether it needs a covariance term. That gives the frame its `subject`, its `groups` and the
         list "visits".

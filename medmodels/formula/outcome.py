@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from medmodels.errors import DataError, FormulaError, listing
 from medmodels.formula.frame import Frame, numeric
 from medmodels.formula.slips import check_is_labels
-from medmodels.formula.values import Factor, Matrix, as_factor
+from medmodels.formula.values import Factor, Matrix, Surv, as_factor
 from medmodels.numerics._families import Variance
 from medmodels.numerics._scan import all_among
 from medmodels.numerics.arrays import Floats, Mask
-from medmodels.numerics.families import Family
+from medmodels.numerics.families import FAMILIES, Family
 from medmodels.numerics.irls import Outcome
 
 
@@ -67,6 +67,26 @@ def read_response(frame: Frame, family: Family) -> Response:
     offset = np.zeros(len(y)) if frame.offset is None else frame.offset
     counts = ones if frame.counts is None else frame.counts
     return Response(Outcome(y, weights, offset), precision, counts, trials, event)
+
+
+def read_limits(frame: Frame) -> tuple[Response, Floats]:
+    """A normal response with stand-ins where it is censored; and its low and its high limits."""
+    value, node = frame.response, frame.formula.response
+    if not (isinstance(value, Surv) and node and node.calls("Censored")):
+        response = read_response(frame, FAMILIES["gaussian"])
+        return response, np.array([response.outcome.y] * 2)
+    assert value.upper is not None
+    _refuse(frame, value.upper < value.stop, "has its limits the wrong way round", "")
+    if not (value.status % 2).any():
+        raise DataError(
+            f"The response {frame.response_name} is censored in every row used. Is a flag the "
+            "wrong way round?"
+        )
+    limits = np.where(
+        [value.status == 2, value.status == 0], [[-np.inf], [np.inf]], [value.stop, value.upper]
+    )
+    middles = replace(frame, response=(value.stop + value.upper) / 2)
+    return read_response(middles, FAMILIES["gaussian"]), limits
 
 
 def _binomial(frame: Frame) -> tuple[Floats, Floats | None, str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from medmodels.errors import DataError, choose, listing
+from medmodels.formula.arithmetic import at_precision
 from medmodels.formula.call import Call
 from medmodels.formula.slips import check_is_labels
 from medmodels.formula.syntax import Node
@@ -150,12 +151,58 @@ def _bounded(call: Call, time: Floats, time2: Value, event: Value, kind: str) ->
         if not np.isin(codes[~np.isnan(codes)], range(4)).all():
             raise call.error("the code is 0 if right-censored, 1 if exact, 2 if left, 3 if between")
     else:
-        has_low, has_high = time > -np.inf, upper < np.inf
-        cases = [has_low & has_high, has_low, has_high]
-        codes = np.select(cases, [np.where(time == upper, 1, 3), 0, 2], np.nan)
-        time = np.where(has_low, time, np.where(has_high, upper, np.nan))
+        time, codes = _between(time, upper)
     upper = np.where(codes == 3, upper, time)
     return Surv(None, time, codes, "the time has an upper limit", upper=upper)
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {"cbind": _cbind, "Surv": _surv}
+def _between(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The first finite limit, and the code for which there are."""
+    has_low, has_high = low > -np.inf, high < np.inf
+    cases = [has_low & has_high, has_low, has_high]
+    codes = np.select(cases, [np.where(low == high, 1, 3), 0, 2], np.nan)
+    return np.where(has_low, low, np.where(has_high, high, np.nan)), codes
+
+
+def _censored(
+    call: Call,
+    y: Value,
+    upper: Value = None,
+    left: Value = None,
+    right: Value = None,
+    below: Value = None,
+    above: Value = None,
+) -> Surv:
+    """A measurement, in the codes of an interval-censored time."""
+    values, sides = call.column(y), ((left, below, 2, "left"), (right, above, 0, "right"))
+    if upper is not None:
+        high = call.column(upper)
+        if any(own is not None for own in (left, right, below, above)) or all_among(high, 0, 1):
+            raise call.error(
+                "write Censored(low, high), or name a flag, as in Censored(y, left=flag)"
+            )
+        values, codes = _between(values, np.where(np.isclose(values, high, 1e-9, 0), values, high))
+        return Surv(None, values, codes, "", upper=np.where(codes == 3, high, values))
+    codes = np.ones(len(values))
+    for flag, limit, code, side in sides:
+        if flag is not None and limit is not None:
+            raise call.error(f"give {side}-censored rows by a flag or by a limit, not both")
+        if limit is not None:
+            limits = limit if isinstance(limit, float) else call.column(limit)
+            limits = at_precision(np.atleast_1d(limits), values)
+            marks = np.where(np.isnan(limits), np.nan, (code - 1) * (limits - values) >= 0)
+            values = np.where(marks == 1, limits, values)
+        else:
+            marks = 0 * codes if flag is None else call.column(flag)
+        if not all_among(marks, 0, 1):
+            raise DataError(
+                f"{side}= must be true or false, or 1 or 0. Say which rows, as in "
+                f"{side} = {call.source(flag)} == 1."
+            )
+        if (marks * (1 - codes) < 0).any():
+            raise DataError(f"In {call.node.text}: a row is censored on both sides.")
+        codes += marks * (code - 1)
+    return Surv(None, values, codes, "", upper=values)
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {"cbind": _cbind, "Surv": _surv, "Censored": _censored}

@@ -75,6 +75,17 @@ class Scope:
             raise FormulaError(f"{node.text} must have a value for each row of the data.")
         return value
 
+    def knows(self, name: str) -> bool:
+        return name in self.table or name in self.env or name in _CONSTANTS
+
+    def constant(self, node: Node) -> float | None:
+        """The value of an expression, if it is one number whatever the data."""
+        if any(name in self.table for name in node.names):
+            return None
+        with np.errstate(all="ignore"):
+            value = self._evaluate(node)
+        return float(value) if isinstance(value, float | bool) else None
+
     def check_known(self, node: Node) -> None:
         """Refuse names that stand for nothing, without reading any column."""
         for name in node.names:
@@ -178,12 +189,12 @@ class Scope:
 
     def _function(self, node: Node) -> Callable[..., Value]:
         name = node.head.removeprefix("np.").removeprefix("numpy.")
+        if node.head == "frailty" or (node.head == "Censored" and self.memory.status != "limits"):
+            raise FormulaError(f"This model cannot use {node.text}.")
         if name in FUNCTIONS and not node.head.endswith(".var"):  # NumPy's has another divisor
             return FUNCTIONS[name]
         if node.head in SPECIALS:
             raise _misplaced(node)
-        if node.head in ("Censored", "frailty"):
-            raise FormulaError(f"This model cannot use {node.text}.")
         if node.head == "~":
             raise FormulaError(f"In {node.text}: for logical not, write !.")
         raise FormulaError(

@@ -131,12 +131,7 @@ def expand(formula: Formula, dot: tuple[str, ...] = ()) -> Terms:
 def update_formula(formula: Formula, terms: Terms, change: str) -> str:
     """Apply a change such as ``". ~ . - x"``, in which a dot is what stood on that side."""
     new = read_formula(change)
-    assert formula.response
-    left = formula.response.text
-    if new.response and new.response.key != ".":
-        is_operation = formula.response.kind == "call" and not formula.response.head[0].isalpha()
-        left = fill_dot(new.response.text, f"({left})" if is_operation else left)
-    right = new.predictors.text
+    left, right = _filled(new.response, formula.response), new.predictors.text
     if new.has_dot:  # what cannot interact stays outside the dot
         right = " + ".join(
             [*terms.lifted, fill_dot(right, f"({replace(terms, specials=(), random=())})")]
@@ -148,6 +143,23 @@ def update_formula(formula: Formula, terms: Terms, change: str) -> str:
         raise FormulaError(f"{absent[0].text} cannot be taken out: it is not in {formula.text}.")
     text = f"{left} ~ {changed}"
     return f"{text} | {subject.text}" if subject else text
+
+
+def update_expression(formula: Formula, change: str) -> str:
+    """As `update_formula`, where the right side is arithmetic."""
+    new = read_formula(change)
+    text = (
+        f"{_filled(new.response, formula.response)} ~ {_filled(new.predictors, formula.predictors)}"
+    )
+    return f"{text} | {new.subject.text}" if new.subject else text
+
+
+def _filled(new: Node | None, old: Node | None) -> str:
+    assert old
+    if not new or new.key == ".":
+        return old.text
+    is_operation = old.kind == "call" and not old.head[0].isalpha()
+    return fill_dot(new.text, f"({old.text})" if is_operation else old.text)
 
 
 def _is_random(node: Node) -> bool:

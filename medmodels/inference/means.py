@@ -26,6 +26,7 @@ def emmeans(
     weights: str = "equal",
     type: str = "link",
     offset: float | None = None,
+    param: str | None = None,
 ) -> MarginalMeans:
     """Estimate the mean at each level of some factors, averaged over the others.
 
@@ -49,6 +50,8 @@ def emmeans(
         response such as ``log(y)``. Averages, tests and limits are made on the first.
     offset : float, optional
         In place of the fit's. After ``offset(log(years))``, 0 gives rates per year.
+    param : str, optional
+        For `nlme`, the parameter whose means are wanted.
 
     Returns
     -------
@@ -83,7 +86,14 @@ def emmeans(
     on_response = choose("type", type, ("link", "response")) == "response"
     specs, given = _read_specs(specs, grid := Grid(fit._sources, at or {}))
     specs, by = as_names(specs), as_names(given) + as_names(by)
-    is_own = len(fit._outcomes(fit._sources[0].x[:0])) > 1
+    names, has_parameters = (
+        list(fit._outcomes(fit._sources[0].x[:0])),
+        fit._customs.outcome == "parameter",
+    )
+    if param is not None and not has_parameters:
+        raise DataError("param= is for a fit of nlme.")
+    names = [choose("param", param, names)] if has_parameters else names
+    is_own = len(names) > 1
     by = list(
         dict.fromkeys(grid.name(name) for name in by if not (is_own and name == "transition"))
     )
@@ -91,11 +101,13 @@ def emmeans(
 
     kept = (specs + by)[::-1]  # as in R, the first changes fastest
     x, offsets = grid.means(kept, is_proportional)
-    if offset is not None:
+    if has_parameters and offset is None:
+        offsets = 0 * offsets
+    elif offset is not None:
         if (value := as_numbers("offset", offset)).ndim or not np.isfinite(value):
             raise DataError("offset must be one finite number, on the scale of the link.")
         offsets = np.full(len(x), value)
-    outcomes = fit._outcomes(x)
+    outcomes = {name: own for name, own in fit._outcomes(x).items() if name in names}
     shape = len(outcomes), *(len(grid.axes[name]) for name in kept)
     outcome, *places = np.indices(shape).reshape(len(shape), -1)
     codes = dict(zip(kept, places, strict=True))
@@ -104,7 +116,7 @@ def emmeans(
         levels, by = {"transition": (list(outcomes), outcome), **levels}, ["transition", *by]
 
     others = {name: axis for name, axis in grid.axes.items() if name not in kept}
-    facts = {"Model": fit._text}
+    facts = {"Model": fit._text} | ({"Parameter": param} if param else {})
     if averaged := [name for name, axis in others.items() if len(axis) > 1]:
         facts["Averaged over"] = f"{', '.join(averaged)}, with {weights} weights"
     if fixed := [f"{k} = {_brief(axis.labels[0])}" for k, axis in others.items() if len(axis) == 1]:
@@ -114,8 +126,8 @@ def emmeans(
     x, offsets = np.vstack(list(outcomes.values())), np.tile(offsets, len(outcomes))
     gaps, strata = _gaps(fit, x), None
     if fit._link.is_relative:
-        names = {name for node in fit._frame.terms.special("strata") for name in node.names}
-        own = [outcome, *(codes[name] for name in kept if name in names)]
+        stratifying = {name for node in fit._frame.terms.special("strata") for name in node.names}
+        own = [outcome, *(codes[name] for name in kept if name in stratifying)]
         strata = np.unique(own, axis=1, return_inverse=True)[1].ravel()
     return MarginalMeans(
         fit, x, offsets, gaps, levels, tuple(by), fit._link, on_response, facts, strata

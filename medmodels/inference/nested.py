@@ -77,7 +77,7 @@ def _added_directions(
     Refuses fits that are not nested.
     """
     inner, outer = (
-        fit._frame if own.x is None else replace(fit._frame, x=own.x)
+        fit._frame if own.x is None else replace(fit._frame, x=own.x, random=own.random)
         for fit, own in ((small, before), (large, part))
     )
     shift = (0 if inner.offset is None else inner.offset) - (

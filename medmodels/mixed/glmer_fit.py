@@ -21,13 +21,10 @@ from medmodels.mixed.generalised import GeneralisedProblem
 from medmodels.mixed.glmer_results import GLMMResults
 from medmodels.numerics._families import inverse_link
 from medmodels.numerics._products import linear_predictor
-from medmodels.numerics._symmetric import invert
-from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import orthonormal_matrix
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.families import FAMILIES, PROBABILITY_LINKS, Family, resolve_family
 from medmodels.numerics.likelihoods import log_likelihood
-from medmodels.numerics.search import Peak
 from medmodels.results import Call, convergence_warnings, fit_independent
 from medmodels.results.components import Components
 from medmodels.results.independent import NOT_OVERDISPERSED
@@ -153,7 +150,7 @@ def _fit(call: Call, frame: Frame, family: Family, nagq: int) -> GLMMResults:
         design_basis,
         basis.transform * unit,
         solution.coef[:p],
-        _cov(fit.peak, p),
+        fit.peak.leading_cov(p),
         divergence,
     )
     return GLMMResults(
@@ -183,12 +180,6 @@ def _unit_of_link(family: Family, mean: float) -> float:
     if family.link in ("log", *PROBABILITY_LINKS):
         return 1.0
     return float(mean / abs(inverse_link(family, family.apply_link(np.array([mean])))[1][0]))
-
-
-def _cov(peak: Peak, p: int) -> Floats:
-    """The coefficients' block of the inverse information."""
-    shared = peak.information[:p, p:] @ peak.spread(first=p)
-    return invert(peak.information[:p, :p] - shared @ shared.T)
 
 
 def _check_identified(effects: Effects, family: Family, nagq: int, response: Response) -> None:

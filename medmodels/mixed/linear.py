@@ -10,8 +10,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from medmodels.errors import DataError
+from medmodels.formula import Effects
 from medmodels.mixed._linear import LinearLikelihood
 from medmodels.mixed.response import EXACT, Standardised
+from medmodels.mixed.satterthwaite import Satterthwaite
 from medmodels.numerics._moments import moment_variances
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.effects import Structure
@@ -60,6 +62,12 @@ class LinearProblem:
         llf = peak.value - (len(self.weights) - reml * p) * float(np.log(unit))
         return LinearFit(peak, self.rows.rough + coef, cov, square * peak.slopes, scale, modes, llf)
 
+    @staticmethod
+    def satterthwaite(fit: LinearFit, df: int) -> Satterthwaite:
+        # The residual variance was profiled out, and adds an uncertainty of its own.
+        changes = np.vstack([fit.peak.spread().T @ fit.slopes, fit.cov.ravel() * (2 / df) ** 0.5])
+        return Satterthwaite(fit.cov, changes.reshape(len(changes), *fit.cov.shape))
+
     def _information(self, likelihood: LinearLikelihood, theta: Floats) -> Floats:
         """The expected information, as if the groups of all factors were independent.
 
@@ -89,3 +97,24 @@ class LinearProblem:
         shares = [np.minimum(np.maximum(variance, 1e-3), 1) for variance in variances]
         within = max(1 - sum(share.sum() for share in shares), 0.1)
         return self.structure.theta([np.sqrt(share / within) for share in shares])
+
+
+def check_identified(effects: Effects, rank: int) -> None:
+    n = len(effects.rows)
+    if n <= rank:
+        raise DataError(f"{n} rows are too few for {rank} coefficients and the variances.")
+    for factor, grouping in zip(effects.factors, effects.structure.groupings, strict=True):
+        name = factor.groups.name
+        if grouping.n_levels == n:
+            raise DataError(
+                f"Each {name} has one row, so its variance cannot be told from the residual "
+                "variance. Use lm."
+            )
+        if (
+            grouping.n_levels * grouping.size >= n
+            and np.bincount(grouping.codes).max() <= grouping.size
+        ):
+            raise DataError(
+                f"Each {name} has no more rows than its {grouping.size} random effects, which "
+                "cannot then be told from the residual. Use fewer random effects."
+            )

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, checked_options, flag
-from medmodels.formula import Effects, Frame, Grammar, read_effects, read_response
+from medmodels.errors import checked_options, flag
+from medmodels.formula import Frame, Grammar, read_effects, read_response
 from medmodels.mixed.information import kenward_roger
 from medmodels.mixed.kenward_roger import KenwardRoger
-from medmodels.mixed.linear import LinearFit, LinearProblem
+from medmodels.mixed.linear import LinearFit, LinearProblem, check_identified
 from medmodels.mixed.lmer_results import LMMResults
-from medmodels.mixed.response import Standardised, design_units
+from medmodels.mixed.response import Standardised, design_units, relative_weights
 from medmodels.mixed.satterthwaite import Satterthwaite
 from medmodels.mixed.small_sample import check_method
 from medmodels.numerics.estimate import Estimate
@@ -79,14 +79,10 @@ def _fit(call: Call, frame: Frame, reml: bool) -> LMMResults:
     response = read_response(frame, FAMILIES["gaussian"])
     effects = read_effects(frame)
     rows, outcome = effects.rows, response.outcome
-    _check_identified(effects, frame.x.shape[1])
+    check_identified(effects, frame.x.shape[1])
 
-    # Only ratios of weights matter, so they are given a mean of 1 and the scale takes the rest.
-    weights, unit, llf = response.precision.take(rows), 1.0, 0.0
-    if frame.weights is not None:
-        unit = float(weights.mean())
-        weights /= unit
-        llf = float(np.log(weights).sum()) / 2
+    weights, unit = relative_weights(response, rows)
+    llf = 0.0 if frame.weights is None else float(np.log(weights).sum()) / 2
     y = outcome.y if frame.offset is None else outcome.y - frame.offset
     standardised, basis = Standardised.of(frame.x, y, rows, frame.design.intercept)
     effects.check_apart_from(standardised.columns[:, :-1])
@@ -122,27 +118,4 @@ def _small_sample(
 ) -> Satterthwaite | None:
     if ddf != "satterthwaite":
         return None if ddf == "asymptotic" else kenward_roger(problem, fit)
-    # The residual variance was profiled out, and adds an uncertainty of its own.
-    changes = np.vstack([fit.peak.spread().T @ fit.slopes, fit.cov.ravel() * (2 / df) ** 0.5])
-    return Satterthwaite(fit.cov, changes.reshape(len(changes), *fit.cov.shape))
-
-
-def _check_identified(effects: Effects, rank: int) -> None:
-    n = len(effects.rows)
-    if n <= rank:
-        raise DataError(f"{n} rows are too few for {rank} coefficients and the variances.")
-    for factor, grouping in zip(effects.factors, effects.structure.groupings, strict=True):
-        name = factor.groups.name
-        if grouping.n_levels == n:
-            raise DataError(
-                f"Each {name} has one row, so its variance cannot be told from the residual "
-                "variance. Use lm."
-            )
-        if (
-            grouping.n_levels * grouping.size >= n
-            and np.bincount(grouping.codes).max() <= grouping.size
-        ):
-            raise DataError(
-                f"Each {name} has no more rows than its {grouping.size} random effects, which "
-                "cannot then be told from the residual. Use fewer random effects."
-            )
+    return problem.satterthwaite(fit, df)

@@ -179,7 +179,7 @@ class MixedResults(MeanResults, HasRandomEffects, HasLikelihood):
         conditional    0.799
         dtype: float64
         """
-        fixed = self._estimate.combine(self._frame.x)[self._components.effects.rows].var(ddof=1)
+        fixed = self._explained[self._components.effects.rows].var(ddof=1)
         explained = np.array([fixed, fixed + self._between.sum()])
         total = explained[1] + self._residual_variance()
         return RSquared(*(explained / total))
@@ -281,16 +281,14 @@ class MixedResults(MeanResults, HasRandomEffects, HasLikelihood):
         """
         if not positive("n", n).is_integer():
             raise DataError(f"n must be a whole number, not {n}.")
-        rng, rows = random_stream(seed), new_rows(self._frame, None)
+        rng = random_stream(seed)
         is_new = choose("effects", effects, ("new", "conditional")) == "new"
-        eta = np.tile(self._fixed(rows) if is_new else self._eta, (int(n), 1))
-        if is_new:
-            self._add_new_effects(eta, rows, rng)
+        eta = self._with_new_effects(int(n), rng) if is_new else np.tile(self._eta, (int(n), 1))
         mu = inverse_link(self.family, eta.ravel())[0].reshape(eta.shape)
         values = draw(
             self.family, mu, self.scale, self._response.precision, self._response.trials, rng
         )
-        return pd.DataFrame(values.T, rows.index)
+        return pd.DataFrame(values.T, self._frame.rows.labels)
 
     @checked_options
     def plot_residuals(self) -> list[Axes]:
@@ -329,13 +327,20 @@ class MixedResults(MeanResults, HasRandomEffects, HasLikelihood):
     def _conditional(self, rows: NewRows) -> Floats:
         return self._fixed(rows) + self._random_part(rows)
 
-    def _add_new_effects(self, eta: Floats, rows: NewRows, rng: np.random.Generator) -> None:
-        components = self._components
+    @property
+    def _explained(self) -> Floats:
+        """The part of each row's predictor that the coefficients make."""
+        return self._estimate.combine(self._frame.x)
+
+    def _with_new_effects(self, n: int, rng: np.random.Generator) -> Floats:
+        components, rows = self._components, new_rows(self._frame, None)
+        eta = np.tile(self._fixed(rows), (n, 1))
         for factor, loading in zip(components.effects.factors, components.loadings, strict=True):
             loaded = factor.columns(rows.random) @ loading * components.scale**0.5
             for column in loaded.T:
                 draws = rng.normal(size=(len(eta), len(factor.groups)))
                 eta += column * draws[:, factor.groups.factor.codes]
+        return eta
 
     def _average(self, eta: Floats, variance: Any) -> Floats:
         """The mean over a normal distribution of the linear predictor."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from medmodels.errors import DataError
+from medmodels.formula import Response
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.basis import Basis, orthonormal_matrix
 
@@ -49,6 +50,13 @@ class Standardised(NamedTuple):
         """The model in which the coefficients have ``weights @ coef = values``."""
         x, y = self.x @ null_space(weights), self.y - self.x @ (np.linalg.pinv(weights) @ values)
         return self.of(x, y, np.arange(len(x)), intercept=False)[0]
+
+
+def relative_weights(response: Response, rows: Indices) -> tuple[Floats, float]:
+    """Only ratios of weights matter, so they get a mean of 1. The scale takes the old mean."""
+    weights = response.precision.take(rows)
+    weights /= (unit := float(weights.mean()))
+    return weights, unit
 
 
 def design_units(basis: Basis) -> float:

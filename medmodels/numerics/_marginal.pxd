@@ -1,10 +1,11 @@
-from libc.math cimport NAN, exp, fabs
+from libc.math cimport NAN, exp, fabs, sqrt
 
 from medmodels.numerics._families cimport (
     BINOMIAL, LOG, LOGIT, MU, NEGATIVE_BINOMIAL, Mean, Model, deviance_at, is_probability,
     mean_at, observed_share, residual_at, variance_at,
 )
 from medmodels.numerics._newton cimport Objective
+from medmodels.numerics._truncated cimport Truncated, truncated
 
 
 # A squared step to the mode, in standard errors, that is safe though rounding may hide its gain.
@@ -57,6 +58,25 @@ cdef inline Terms shape_slopes(Model model, double w, double y, double eta, Term
     t = terms_at(model, w, y, eta)
     h *= 2
     return Terms((up.value - t.value) / h, (up.score - t.score) / h, (up.weight - t.weight) / h, 0)
+
+
+cdef inline Terms censored_terms(double w, double low, double high, Terms* shape) noexcept nogil:
+    """Of a normal error that has the precision w and lies in a range, which may be a point.
+
+    It also sets their derivatives in the logarithm of w.
+    """
+    if low == high:
+        shape[0] = Terms(-w * low * low / 2, w * low, w, 0)
+        return shape[0]
+    cdef double root = sqrt(w)
+    cdef Truncated t = truncated(root * low, root * high)
+    cdef double variance = t.m2 - t.m1 * t.m1, joint = t.m3 - t.m1 * t.m2
+    cdef double fourth = t.m4 - t.m1 * (t.m3 + joint) - t.m2 * variance
+    shape.value, shape.score = (1 - t.m2) / 2, root * (t.m1 - joint / 2)
+    shape.weight = w * (1 - 2 * variance + fourth / 2)
+    return Terms(
+        t.log_chance, root * t.m1, w * (1 - variance), w * root * (2 * t.m1 * variance - joint)
+    )
 
 
 cdef class MarginalLikelihood(Objective):

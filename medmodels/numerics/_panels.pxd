@@ -1,6 +1,6 @@
 # Operations on one group's rows of a blocked matrix. A root is lower-triangular and row-major.
 
-from libc.math cimport NAN
+from libc.math cimport NAN, sqrt
 from libc.string cimport memcpy
 
 from medmodels.numerics._linalg cimport add_scaled, dot, set_scaled
@@ -67,3 +67,35 @@ cdef inline void unsweep(double* panel, double* product, int q, int width) noexc
             panel[k * width + j] += dot(product + k * width + q, panel + j * width + q, width - q)
     for k in range(q):
         set_scaled(panel + k * width + q, -1, product + k * width + q, width - q)
+
+
+cdef inline bint invert_root(double* a, Py_ssize_t q) noexcept nogil:
+    """Overwrite the upper triangle of R'R with R^-1, and the lower with zeros."""
+    cdef Py_ssize_t i, j, k
+    cdef double total
+    for i in range(q):
+        for j in range(i, q):
+            total = a[i * q + j]
+            for k in range(i):
+                total -= a[k * q + i] * a[k * q + j]
+            if j == i and not total > 0:
+                return False
+            a[i * q + j] = 1 / sqrt(total) if j == i else total * a[i * q + i]
+    for j in range(q):
+        for i in range(j):
+            total = 0
+            for k in range(i, j):
+                total += a[i * q + k] * a[k * q + j]
+            a[i * q + j], a[j * q + i] = -total * a[j * q + j], 0
+    return True
+
+
+cdef inline void apply_twice(const double* c, double* b, Py_ssize_t q) noexcept nogil:
+    """b = C C' b."""
+    cdef Py_ssize_t i, j
+    for j in range(q - 1, -1, -1):
+        b[j] *= c[j * q + j]
+        for i in range(j):
+            b[j] += c[i * q + j] * b[i]
+    for i in range(q):
+        b[i] = dot(c + i * q + i, b + i, q - i)

@@ -7,6 +7,8 @@ R'R there, and let C = R^-1. For nodes t and weights w of the standard normal di
 
 One node is Laplace's approximation. The gradient is that of this sum, so it follows the nodes as
 m and C move. Rows are sorted by group; `log_weights` are log(w) + t't / 2.
+
+With `upper`, a normal response lies between y and that, and the shape is its precision.
 """
 
 import numpy as np
@@ -15,14 +17,14 @@ from medmodels.numerics._rows import group_order
 from medmodels.numerics.threads import run_chunks, split_groups
 
 cimport cython
-from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log, sqrt
+from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log
 from libc.string cimport memset
 
 from medmodels.numerics._marginal cimport (
-    MarginalLikelihood, Terms, is_small, rise_at, shape_slopes, terms_at
+    MarginalLikelihood, Terms, censored_terms, is_small, rise_at, shape_slopes, terms_at
 )
 from medmodels.numerics._linalg cimport add_scaled, dot, row_of, set_scaled
-from medmodels.numerics._panels cimport times_root
+from medmodels.numerics._panels cimport apply_twice, invert_root, times_root
 
 cdef enum:
     MAX_STEPS = 100
@@ -30,6 +32,8 @@ cdef enum:
 
 cdef struct Group:
     Py_ssize_t row, n
+    Py_ssize_t node, n_nodes
+    const double* axes  # that turn its nodes, or NULL
     double* mode
     double* v  # n by q
     Terms* terms  # at the mode
@@ -44,55 +48,38 @@ cdef struct Group:
     double shape_slope
 
 
-cdef inline bint invert_root(double* a, Py_ssize_t q) noexcept nogil:
-    """Overwrite the upper triangle of R'R with R^-1, and the lower with zeros."""
-    cdef Py_ssize_t i, j, k
-    cdef double total
-    for i in range(q):
-        for j in range(i, q):
-            total = a[i * q + j]
-            for k in range(i):
-                total -= a[k * q + i] * a[k * q + j]
-            if j == i and not total > 0:
-                return False
-            a[i * q + j] = 1 / sqrt(total) if j == i else total * a[i * q + i]
-    for j in range(q):
-        for i in range(j):
-            total = 0
-            for k in range(i, j):
-                total += a[i * q + k] * a[k * q + j]
-            a[i * q + j], a[j * q + i] = -total * a[j * q + j], 0
-    return True
-
-
-cdef inline void apply_twice(const double* c, double* b, Py_ssize_t q) noexcept nogil:
-    """b = C C' b."""
-    cdef Py_ssize_t i, j
-    for j in range(q - 1, -1, -1):
-        b[j] *= c[j * q + j]
-        for i in range(j):
-            b[j] += c[i * q + j] * b[i]
-    for i in range(q):
-        b[i] = dot(c + i * q + i, b + i, q - i)
-
-
 @cython.final
 cdef class Quadrature(MarginalLikelihood):
+    """An evaluation also sets `by_group`, their parts of the value without its constants."""
+
+    cdef readonly object by_group
+    cdef double[::1] _by_group
     cdef const double[:, ::1] z, nodes
-    cdef const double[::1] log_weights
+    cdef const double[::1] log_weights, upper
+    cdef const Py_ssize_t[:, ::1] spans
+    cdef const double[:, :, ::1] axes
+    cdef bint is_censored, is_turned
     cdef const Py_ssize_t[::1] bounds, chunks
     cdef Py_ssize_t largest
     cdef double[:, ::1] totals
     cdef double[:, ::1] tangents  # of each row's score at the last mode: its height at 0, its fall
 
-    def __init__(self, family, x, outcome, structure, saturated, nodes, log_weights):
+    def __init__(self, family, x, outcome, structure, saturated, nodes, log_weights, upper=None):
         MarginalLikelihood.__init__(self, family, x, outcome, structure, saturated)
         (grouping,) = structure.groupings
-        self.z, self.nodes, self.log_weights = grouping.z, nodes, log_weights
+        self.z, self.upper, self.is_censored = grouping.z, upper, upper is not None
         self.bounds = bounds = group_order(grouping.codes, grouping.n_levels)[1]
-        self.chunks = split_groups(bounds, min(20 + len(nodes), len(x) // 200))
         self.largest, self.tangents = np.diff(bounds).max(), np.zeros((len(x), 2))
-        self.totals = np.empty((self.chunks.shape[0] - 1, 18 + grouping.size**2))
+        self._by_group = self.by_group = np.zeros(grouping.n_levels)
+        self.use(nodes, log_weights, np.tile([0, len(nodes)], (grouping.n_levels, 1)))
+
+    def use(self, nodes, log_weights, spans, axes=None):
+        """Give each group its own rule, as its first node and their number, and its own axes."""
+        self.axes, self.is_turned = axes, axes is not None
+        self.nodes, self.log_weights, self.spans = nodes, log_weights, spans
+        work = np.append(0, (np.diff(self.bounds) * (10 + spans[:, 1])).cumsum())
+        self.chunks = split_groups(work, 0)
+        self.totals = np.empty((self.chunks.shape[0] - 1, 18 + self.z.shape[1] ** 2))
 
     cdef double integrate(self) except? -1:
         cdef Py_ssize_t chunk
@@ -131,21 +118,34 @@ cdef class Quadrature(MarginalLikelihood):
         for level in range(self.chunks[chunk], self.chunks[chunk + 1]):
             g.row, g.n = self.bounds[level], self.bounds[level + 1] - self.bounds[level]
             g.mode = &self.u[level * q]
+            g.axes = &self.axes[level, 0, 0] if self.is_turned else NULL
+            g.node, g.n_nodes = self.spans[level, 0], self.spans[level, 1]
             value = self.find_mode(g, q)
             if not isfinite(value):
                 totals[0] = NAN
                 break
-            totals[0] += self.sum_nodes(g, value, q)
+            self._by_group[level] = self.sum_nodes(g, value, q)
+            totals[0] += self._by_group[level]
             self.differentiate(g, totals + 2, q)
             totals[1] += g.shape_slope
 
     cdef inline double predictor(self, Group* g, Py_ssize_t i, double* u, int q) noexcept nogil:
         return self.fixed[g.row + i] + dot(g.v + i * q, u, q)
 
+    cdef inline Terms censored(self, Py_ssize_t row, double eta, Terms* shape) noexcept nogil:
+        cdef double w = self.precision * self.weights[row]
+        return censored_terms(w, self.y[row] - eta, self.upper[row] - eta, shape)
+
     cdef inline Terms row_terms(self, Py_ssize_t row, double eta) noexcept nogil:
+        cdef Terms unused
+        if self.is_censored:
+            return self.censored(row, eta, &unused)
         return terms_at(self.model, self.precision * self.weights[row], self.y[row], eta)
 
     cdef inline Terms row_shape_slopes(self, Py_ssize_t row, double eta, Terms t) noexcept nogil:
+        if self.is_censored:
+            self.censored(row, eta, &t)
+            return t
         return shape_slopes(self.model, self.weights[row], self.y[row], eta, t)
 
     cdef inline double penalised(self, Group* g, double* u, int q) noexcept nogil:
@@ -232,24 +232,32 @@ cdef class Quadrature(MarginalLikelihood):
         cdef Py_ssize_t i, j, k
         cdef double eta, value, shape, share, total = 0
         cdef const double* node
-        cdef Terms t
+        cdef Terms t, by_shape
         memset(g.means, 0, g.n * (q + 1) * sizeof(double))
         memset(g.outer, 0, q * (q + 1) * sizeof(double))  # and the slope, which follows it
         g.shape_slope = 0
-        for k in range(self.nodes.shape[0]):
+        for k in range(g.node, g.node + g.n_nodes):
             node = row_of(self.nodes, k)
+            if g.axes:
+                for j in range(q):
+                    g.step[j] = dot(g.axes + j * q, node, q)
+                node = g.step
             for j in range(q):
                 g.trial[j] = g.mode[j] + dot(g.inverse + j * q, node, q)
             value, shape = -dot(g.trial, g.trial, q) / 2, 0
             for i in range(g.n):
                 eta = self.predictor(g, i, g.trial, q)
-                t = g.terms[i] if self.nodes.shape[0] == 1 else self.row_terms(g.row + i, eta)
+                if self.is_censored:
+                    t = self.censored(g.row + i, eta, &by_shape)
+                    shape += by_shape.value
+                else:
+                    t = g.terms[i] if g.n_nodes == 1 else self.row_terms(g.row + i, eta)
+                    if self.has_shape:
+                        shape += self.row_shape_slopes(g.row + i, eta, t).value
                 value, g.scores[i] = value + t.value, t.score
-                if self.has_shape:
-                    shape += self.row_shape_slopes(g.row + i, eta, t).value
             if not value > -INFINITY:  # a node outside the link's range has no likelihood
                 continue
-            share = exp(value - peak + self.log_weights[k]) if self.nodes.shape[0] > 1 else 1
+            share = exp(value - peak + self.log_weights[k]) if g.n_nodes > 1 else 1
             total, g.shape_slope = total + share, g.shape_slope + share * shape
             for j in range(q):
                 value = -g.trial[j]
@@ -293,9 +301,9 @@ cdef class Quadrature(MarginalLikelihood):
             self.tangents[row, 1] = g.terms[i].weight
             for j in range(q):
                 g.scores[i] += v[j] * dot(g.spread + j * q, v, q)
-            self.pull[row] = -g.scores[i] * rise_at(
+            self.pull[row] = -g.scores[i] * (g.terms[i].rise if self.is_censored else rise_at(
                 self.model, self.precision * self.weights[row], self.y[row], eta, g.terms[i]
-            )
+            ))
             for j in range(q):
                 g.slope[j] += self.pull[row] * v[j]
         apply_twice(c, g.slope, q)

@@ -9,6 +9,7 @@ import numpy as np
 
 from medmodels.numerics._newton import Objective
 from medmodels.numerics._quasi_newton import Climber
+from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.effects import Structure
 from medmodels.numerics.solution import Solution
@@ -35,6 +36,11 @@ class Peak(NamedTuple):
         values, axes = np.linalg.eigh(self.information[first:, first:] * sizes * sizes[:, None])
         known = values > max(1e-9 * values[-1], 1e-4 / sizes.max() ** 2)
         return np.asarray(sizes[:, None] * axes[:, known] / np.sqrt(values[known]))
+
+    def leading_cov(self, p: int) -> Floats:
+        """The first parameters' block of the inverse information."""
+        shared = self.information[:p, p:] @ self.spread(first=p)
+        return invert(self.information[:p, :p] - shared @ shared.T)
 
 
 def find_peak(
@@ -68,6 +74,13 @@ def find_peak(
                 peak = rival
         objective.evaluate(peak.solution.coef)
     return peak
+
+
+def climb_again(objective: Objective, start: Floats, information: Floats) -> Peak:
+    """From near the peak of an objective that has changed a little."""
+    climber = Climber(objective, np.empty(0), 1e-7, lambda _: information)
+    solution = climber.climb(start)
+    return Peak(solution, objective.value, objective.information.copy(), climber.slopes)
 
 
 def _other_starts(structure: Structure) -> Iterator[Floats]:

@@ -260,7 +260,7 @@ class Results(Model):
         'bwt ~ smoke + age + ui'
         """
         call, frame = self._call, self._frame
-        text = update_formula(frame.formula, frame.terms, formula)
+        text = self._updated(formula)
         kept = {name: value for name, value in frame.options.items() if name not in (options or {})}
         by_row = {"subset", "offset", "weights", "freq_weights", *frame.roles, *frame.lists}
         for name in kept.keys() & by_row if data is not None else ():
@@ -273,6 +273,9 @@ class Results(Model):
             text, call.data if data is None else data, **kept, **(options or {})
         )
         return fit
+
+    def _updated(self, change: str) -> str:
+        return update_formula(self._frame.formula, self._frame.terms, change)
 
     @checked_options
     def tidy(self, exponentiate: bool = False, alpha: float = 0.05) -> pd.DataFrame:

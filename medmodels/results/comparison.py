@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from medmodels.errors import DataError, listing
-from medmodels.formula import Frame
+from medmodels.formula import Frame, RandomTerm
 from medmodels.numerics.arrays import Floats
 from medmodels.results.likelihood import information_criteria
 
@@ -57,8 +57,8 @@ class Comparable(NamedTuple):
         Whether only the covariance can be trusted, and not the likelihood.
     shortfall
         What `llf` would gain if its scale were estimated by maximum likelihood.
-    x
-        The columns by which to judge nesting, if not the frame's.
+    x, random
+        The columns and random terms by which to judge nesting, if not the frame's.
     llf_at
         With a scale, the log-likelihood of a fit that has another deviance.
     measure
@@ -79,6 +79,7 @@ class Comparable(NamedTuple):
     nagq: int = 0
     shortfall: float = 0.0
     x: Floats | None = None
+    random: tuple[RandomTerm, ...] = ()
     llf_at: Callable[[float], float] | None = None
     spread: Spread = Spread()
     measure: str = ""

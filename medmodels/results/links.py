@@ -80,7 +80,7 @@ def _transformation(frame: Frame) -> Link:
         return value if isinstance(value, float) and not node.args else None
 
     node = frame.formula.response
-    while node and node.calls("I", "("):
+    while node and node.calls("I", "(", "Censored"):
         node = node.args[0]
     if (
         not node

@@ -37,12 +37,15 @@ class Customs(NamedTuple):
         denominator degrees of freedom depend.
     instead
         What to say of a fit that is no regression.
+    outcome
+        What it calls each of several `_outcomes`.
     """
 
     is_regression: bool = True
     by_likelihood: bool = False
     follows: Literal["car", "lmerTest", "mmrm"] = "car"
     instead: str = "is none. Use its t_test or wald_test"
+    outcome: Literal["transition", "parameter"] = "transition"
 
 
 class Names(NamedTuple):
@@ -140,7 +143,7 @@ class Model(ABC):
         return (self._frame,)
 
     def _outcomes(self, x: Floats) -> Mapping[str, Floats]:
-        """The design of each transition for rows `x` of the sources, if the model has several."""
+        """The design of each transition or parameter, if any, for rows `x` of the sources."""
         return {"": x}
 
     @staticmethod

@@ -11,7 +11,7 @@ import pandas as pd
 
 from medmodels.errors import DataError, checked_options, choose, listing
 from medmodels.formula import Frame, NewRows
-from medmodels.numerics.arrays import Floats
+from medmodels.numerics.arrays import Floats, Indices
 from medmodels.results.components import Components
 from medmodels.results.plots import caterpillar_plot
 from medmodels.results.summary import Facts
@@ -93,20 +93,27 @@ class HasRandomEffects(ABC):
 
     def _random_part(self, rows: NewRows) -> Floats:
         eta = np.zeros(len(rows.x))
-        for factor, effects in zip(self._components.effects.factors, self._effects, strict=True):
-            labels = known = factor.groups.factor
-            if (given := rows.groups[factor.terms[0]]) is not known:
-                labels = given.with_levels(known.levels)
-            if (new := labels.codes < 0).any():
-                unseen = replace(given, codes=given.codes[new]).without_empty().labels
-                raise DataError(
-                    f"The fit has no {factor.groups.name} {listing(unseen)}. "
-                    "For new groups, use effects='zero' or effects='population'."
-                )
-            eta += np.vecdot(
-                factor.columns(rows.random), effects[factor.first_copies][labels.codes]
-            )
+        for f, factor in enumerate(self._components.effects.factors):
+            eta += np.vecdot(factor.columns(rows.random), self._group_effects(rows, f))
         return eta
+
+    def _group_effects(self, rows: NewRows, f: int) -> Floats:
+        """For each row, those of its group in one factor."""
+        effects: Floats = self._effects[f][self._components.effects.factors[f].first_copies]
+        return effects[self._group_codes(rows, f)]
+
+    def _group_codes(self, rows: NewRows, f: int) -> Indices:
+        factor = self._components.effects.factors[f]
+        labels = known = factor.groups.factor
+        if (given := rows.groups[factor.terms[0]]) is not known:
+            labels = given.with_levels(known.levels)
+        if (new := labels.codes < 0).any():
+            unseen = replace(given, codes=given.codes[new]).without_empty().labels
+            raise DataError(
+                f"The fit has no {factor.groups.name} {listing(unseen)}. "
+                "For new groups, use effects='zero' or effects='population'."
+            )
+        return labels.codes
 
     def _bar_facts(self) -> Facts:
         subject = self._frame.formula.subject

@@ -1,0 +1,3 @@
+from medmodels.numerics.arrays import Floats
+
+def truncated_moments(low: Floats, high: Floats) -> Floats: ...
