@@ -51,11 +51,13 @@ if TYPE_CHECKING:
         qic,
     )
     from medmodels.mixed import (
+        ChangePointResults,
         GLMMResults,
         LMECResults,
         LMMResults,
         MMRMResults,
         NLMEResults,
+        changepoint,
         glmer,
         lmec,
         lmer,
@@ -150,6 +152,7 @@ __all__ = [
     "CarcinogenesisPosterior",
     "CarcinogenesisResults",
     "CaseCohortResults",
+    "ChangePointResults",
     "ClogitResults",
     "Comparison",
     "ConvergenceWarning",
@@ -210,6 +213,7 @@ __all__ = [
     "best_subset",
     "carcinogenesis",
     "cch",
+    "changepoint",
     "cholesky_covariance",
     "clogit",
     "compare",
@@ -289,6 +293,8 @@ _HOMES = {
         "pool",
     ],
     "mixed": [
+        "ChangePointResults",
+        "changepoint",
         "NLMEResults",
         "nlme",
         "LMECResults",

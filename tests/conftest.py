@@ -72,6 +72,7 @@ MODELS = {
     "coxme": Model(mm.coxme, "Surv(time, status) ~ {} | id", {"distribution": "gamma"}, 1e-5),
     "survreg": Model(mm.survreg, "Surv(time, status) ~ {}"),
     "lmer": Model(mm.lmer, "y ~ {} | id"),
+    "lmec": Model(mm.lmec, "Censored(y, below=-0.8) ~ {} | id", rtol=1e-5),
     "mmrm": Model(mm.mmrm, "y ~ {} + us(visit | id)"),
     "glmer": Model(mm.glmer, "ill ~ {} | id", rtol=1e-5),  # its Hessian is a difference quotient
     # The safeguards have tests of their own: they would take copies of the study for evidence.

@@ -84,6 +84,15 @@ QUOTED = {
         and v["subsets"].table["terms"][:10].str.contains("bili").all()
         and v["steps"].terms == v["subsets"].terms
     ),
+    "viral_decay": lambda v: (
+        v["half_lives"].round(1)["estimate"].tolist() == [1.9, 27.4]
+        and (np.log(2) / v["rates"].loc["late"]).round().tolist() == [27, 35, 43]
+    ),
+    "immune_recovery": lambda v: (
+        round(v["fit"].draws["mean knot"].mean()) == 10
+        and v["fit"].draws["dropout: log knot"].quantile(0.975) < 0
+        and v["fit"].dic < v["common"].dic - 10
+    ),
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
 }
 

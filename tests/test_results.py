@@ -19,7 +19,7 @@ def fit(model, study):
 
 
 def reference(fit):
-    if isinstance(fit, mm.LMMResults | mm.MMRMResults):
+    if isinstance(fit, mm.LMMResults | mm.LMECResults | mm.MMRMResults):
         return stats.t(fit.df)
     return stats.t(fit.df_resid) if isinstance(fit, mm.LMResults) else stats.norm()
 
@@ -54,7 +54,9 @@ def test_wald_test(fit):
         fit.cov_params().loc[names, names], fit.params[names]
     )
     df = fit.wald_test("arm").df_denom
-    assert bool(df) == isinstance(fit, mm.LMResults | mm.LMMResults | mm.MMRMResults)
+    assert bool(df) == isinstance(
+        fit, mm.LMResults | mm.LMMResults | mm.LMECResults | mm.MMRMResults
+    )
     assert not isinstance(fit, mm.LMResults) or df == fit.df_resid
     p = stats.f.sf(chi2 / 2, 2, df) if df else stats.chi2.sf(chi2, 2)
     for hypothesis in ("arm", ", ".join(names), np.eye(len(fit.params))[-2:]):

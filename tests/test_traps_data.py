@@ -39,7 +39,9 @@ def test_d2_r_notation(model, study):
     if model.fitter in (mm.lmer, mm.glmer):
         assert list(model("x + (1 | age)", study).n_groups) == ["age", "id"]
     else:
-        with pytest.raises(mm.FormulaError, match=r"random effect \(1 \| age\)|one random inter"):
+        with pytest.raises(
+            mm.FormulaError, match=r"random effect \(1 \| age\)|one random inter|one factor"
+        ):
             model("x + (1 | age)", study)
 
 

@@ -19,6 +19,12 @@ from benchmarks.runner import OURS, ROOT
 from benchmarks.workloads import SEED
 
 MEMORY = 8 << 30  # for each worker, since some peers store every row at every event time
+PEERS = {
+    **dict.fromkeys(GROUPS, ("R",)),
+    **dict.fromkeys(["survival", "trials"], ("R", "PyPI survival", "lifelines", "statsmodels")),
+    "marginal": (),
+    "longitudinal": ("R", "NumPy"),
+}
 
 
 def measure(command, timeout):
@@ -66,6 +72,7 @@ def main():
         OURS: [sys.executable, *worker, OURS],
         "PyPI survival": [options.peer_python, *worker, "survival"],
         "lifelines": [options.peer_python, *worker, "lifelines"],
+        "NumPy": [sys.executable, *worker, "dense"],
         "statsmodels": [options.peer_python, *worker, "statsmodels"],
     }
     print("| Call | Rows | medmodels | Peak | Fastest peer | Ratio |\n" + "| --- " * 6 + "|")
@@ -80,9 +87,7 @@ def main():
                 found = {
                     k: measure([*v, name.partition("/")[0], folder], options.timeout)
                     for k, v in commands.items()
-                    if k == OURS
-                    or (k == "R" and group != "marginal")
-                    or group in ("survival", "trials")
+                    if k == OURS or k in PEERS[group]
                 }
             if not found[OURS]:
                 return 1

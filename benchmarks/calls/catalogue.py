@@ -106,6 +106,37 @@ def among(terms, kind="normal"):
     return partial(candidates, terms=terms, kind=kind)
 
 
+def loads(rng, rows):
+    """Log viral loads at 8 visits, of which a third are under 2."""
+    subject, t = np.divmod(np.arange(rows), 8)
+    level, slope = rng.normal(size=(2, rows))[:, subject]
+    y = 4 + level + (0.15 * slope - 0.35 - 0.1 * (subject % 2)) * t + rng.normal(0, 0.5, rows)
+    return pd.DataFrame({"id": subject, "t": t, "treated": subject % 2, "y": y})
+
+
+def doses(rng, rows):
+    """Concentrations at 8 times after an oral dose, and a growth curve at 8 ages."""
+    subject, visit = np.divmod(np.arange(rows), 8)
+    t, b = np.array([0.25, 0.5, 1, 2, 4, 7, 12, 24])[visit], rng.normal(size=(3, rows))[:, subject]
+    ke, ka, cl = np.exp(np.array([[-2.4], [0.5], [-3.2]]) + np.array([[0.2], [0.6], [0.25]]) * b)
+    y = 4 * ke * ka / cl * (np.exp(-ke * t) - np.exp(-ka * t)) / (ka - ke) + rng.normal(
+        0, 0.7, rows
+    )
+    size = (190 + 30 * b[0]) / (1 + np.exp((3 - visit) / 1.5)) + rng.normal(0, 8, rows)
+    return pd.DataFrame({"id": subject, "t": t, "dose": 4.0, "y": y, "age": visit, "size": size})
+
+
+def rebounds(rng, rows):
+    """A broken stick at 8 visits, with dropout. `rows` were planned."""
+    subject, visit = np.divmod(np.arange(rows), 8)
+    knot, level = rng.exponential(3.6, rows)[subject], rng.normal(0, 5, rows)[subject]
+    end = rng.exponential(32, rows)[subject] * np.exp(level / 15)
+    t = np.array([0, 2, 4, 8, 16, 24, 32, 48])[visit]
+    y = 17 + level + 0.4 * (t - knot).clip(max=0) + rng.normal(0, 1.6, rows)
+    columns = {"id": subject, "t": t, "y": y, "end": end.clip(max=48), "left": (end < 48) * 1}
+    return pd.DataFrame(columns)[t <= end]
+
+
 def centres(rng, rows, size=100, slopes=0.0):
     """A trial in centres of some `size`, with days as times."""
     frame, centre = simulate.survival(rng, rows, 3, None), np.arange(rows) // size
@@ -214,6 +245,15 @@ SMOOTH = {
     "extended": Call("Extended hazard regression", continuous, (300, 10_000)),
     "hare": Call("HARE", continuous, (300, 10_000)),
 }
+LONGITUDINAL = {
+    "lmec": Call("Censored, random intercepts", loads, (400, 40_000), 10),
+    "lmec_slopes": Call("Censored, random slopes", loads, (400, 40_000), 10),
+    "nlme_logistic": Call("Logistic growth, one effect", doses, (400, 40_000), 5),
+    "nlme_oral": Call("An oral dose, three independent effects", doses, (400, 40_000), 5),
+    "nlme_correlated": Call("The same, correlated", doses, (400, 40_000), 5),
+    "nlme_censored": Call("The same, censored", doses, (400, 40_000)),
+    "changepoint": Call("Random knots with dropout", rebounds, (1_312,)),
+}
 GROUPS = {
     "survival": SURVIVAL,
     "trials": TRIALS,
@@ -221,5 +261,6 @@ GROUPS = {
     "marginal": MARGINAL,
     "frailty": FRAILTY,
     "smooth": SMOOTH,
+    "longitudinal": LONGITUDINAL,
 }
 CALLS = {name: call for group in GROUPS.values() for name, call in group.items()}

@@ -7,6 +7,7 @@ import medmodels as mm
 COX, MOVES = "Surv(time, status) ~ x1 + x2 + x3", "Surv(start, stop, state) ~ x1 + treated"
 KM, CAUSES = "Surv(time, status) ~ arm", "Surv(time, cause) ~ arm"
 BETWEEN = "Surv(low, high, type='interval2') ~ x1 + x2 + x3"
+ORAL = "SSfol(dose, t, a, b, c)"
 MEAN = "y ~ base + sex + arm * visit"
 
 
@@ -40,6 +41,18 @@ def probit(corstr):
 
 def mixed(terms, **options):
     return lambda d: shown(mm.coxme(f"{COX} {terms}", d, **options))
+
+
+def censored(effects):
+    return lambda d: shown(mm.lmec(f"Censored(y, below=2) ~ treated * t {effects}", d))
+
+
+def nonlinear(formula, random):
+    return lambda d: shown(mm.nlme(formula, d, random=random))
+
+
+def likelihood(fit):
+    return fit.llf
 
 
 def smooth(**options):
@@ -214,5 +227,17 @@ CALLS = {
         lambda f: f.bandwidth,
     ),
     "extended": (lambda d: shown(mm.extended_hazard(COX, d)), lambda f: f.llf),
+    "lmec": (censored("| id"), likelihood),
+    "lmec_slopes": (censored("+ (t | id)"), likelihood),
+    "nlme_logistic": (nonlinear("size ~ SSlogis(age, a, b, c)", "a ~ 1 | id"), likelihood),
+    "nlme_oral": (nonlinear(f"y ~ {ORAL}", "~ 1 || id"), likelihood),
+    "nlme_correlated": (nonlinear(f"y ~ {ORAL}", "~ 1 | id"), likelihood),
+    "nlme_censored": (nonlinear(f"Censored(y, below=2) ~ {ORAL}", "~ 1 | id"), likelihood),
+    "changepoint": (
+        lambda d: shown(
+            mm.changepoint("y ~ 1 | id", d, time="t", dropout="Surv(end, left)", seed=1)
+        ),
+        lambda fit: fit.dic,
+    ),
     "hare": (lambda d: shown(mm.hare(COX, d)), lambda f: f.path["llf"][1]),
 }

@@ -122,7 +122,7 @@ def read_parameters(text: str, data: Any, options: Mapping[str, Any]) -> Paramet
         )
     tape = record(mean, names, scope.constant)
     sides = {_side(name): f"~ {fixed.get(name, '1')}" for name in names}
-    sides[_INPUTS] = " + ".join(["~ 0", *(f"I(1 * ({node.text}))" for node in tape.inputs)])
+    sides[_INPUTS] = " + ".join(["~ 0", *(f"I(1 * {_closed(node)})" for node in tape.inputs)])
     grammar = Grammar("nlme", frozenset(), sides=tuple(sides), random=True, status="limits")
     terms = " + ".join(["1", *dict.fromkeys(t for rhs in fixed.values() for t in _terms(rhs))])
     source = model_frame(
@@ -135,6 +135,10 @@ def read_parameters(text: str, data: Any, options: Mapping[str, Any]) -> Paramet
 
 def is_of(coefficient: str, parameter: str) -> bool:
     return coefficient == parameter or coefficient.startswith(f"{parameter}.")
+
+
+def _closed(node: Node) -> str:
+    return f"({node.text})" if node.args else node.text
 
 
 def _side(name: str) -> str:

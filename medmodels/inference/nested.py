@@ -58,7 +58,8 @@ def between_fits(fits: Sequence[Results]) -> pd.DataFrame:
         denominator = {"df_denom": test.df_denom} if test.df_denom else {}
         result = {"statistic": max(test.statistic, 0), "df": df, **denominator}
         rows.append(_criteria(after, method) | result | {"p_value": test.pvalue})
-    table = pd.DataFrame(rows, [fit.formula for fit, _ in ranked])
+    is_told = len({fit.formula for fit in fits}) == len(fits)
+    table = pd.DataFrame(rows, [fit.formula if is_told else fit._text for fit, _ in ranked])
     return FitTable(table.rename_axis(columns=f"{method} ({note})" if note else method))
 
 

@@ -1,6 +1,8 @@
 """Linear and generalised linear mixed models, and models of repeated measures."""
 
 from medmodels.mixed.censored_results import LMECResults
+from medmodels.mixed.changepoint_fit import changepoint
+from medmodels.mixed.changepoint_results import ChangePointResults
 from medmodels.mixed.glmer_fit import glmer
 from medmodels.mixed.glmer_results import GLMMResults
 from medmodels.mixed.lmec_fit import lmec
@@ -12,11 +14,13 @@ from medmodels.mixed.nlme_fit import nlme
 from medmodels.mixed.nlme_results import NLMEResults
 
 __all__ = [
+    "ChangePointResults",
     "GLMMResults",
     "LMECResults",
     "LMMResults",
     "MMRMResults",
     "NLMEResults",
+    "changepoint",
     "glmer",
     "lmec",
     "lmer",

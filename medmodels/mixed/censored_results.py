@@ -74,8 +74,7 @@ class LMECResults(SmallSampleResults, MixedResults, HasCourses):
 
     @property
     def _errors(self) -> tuple[Floats, Floats]:
-        scaled = np.asarray(self.residuals("pearson"), dtype=np.float64)
-        return scaled, self.scale * self._moments[2]
+        return np.asarray(self.resid, dtype=np.float64), self._moments[2]
 
     @cached_property
     def _posterior(self) -> Posterior:

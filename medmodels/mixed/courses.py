@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, as_names, checked_options, listing, whole
-from medmodels.formula import Factor, Frame, as_pandas, label_of, numeric, read_again
+from medmodels.formula import Factor, as_pandas, label_of, numeric, read_again
 from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.results import Call
-from medmodels.results.components import Components
 from medmodels.results.plots import GUIDE, new_axes
+from medmodels.results.random import HasRandomEffects
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,21 +22,22 @@ _PANELS, _MAX_PANELS, _POINTS = 12, 60, 150
 _MAX_PAIRS = 20_000_000
 
 
-class HasCourses(ABC):
+class HasCourses(HasRandomEffects):
     """A part of the results of the models of one grouping factor that are seen over time."""
 
     _call: Call
-    _frame: Frame
-    _components: Components
     _limits: Floats  # rows of the low and the high limit of each response
     _is_curved: ClassVar[bool] = False  # whether its mean means anything between the visits
 
     @property
     @abstractmethod
     def _errors(self) -> tuple[Floats, Floats]:
-        """Each row's expected error at a weight of 1, and the variance that censoring leaves it."""
+        """Each row's expected error, and the share of its variance that censoring leaves."""
 
     if TYPE_CHECKING:
+
+        @property
+        def scale(self) -> float: ...
 
         def predict(self, newdata: Any = None, *, effects: str = ...) -> Any: ...
 
@@ -44,8 +45,10 @@ class HasCourses(ABC):
     def variogram(self, time: Any, bins: int = 10) -> pd.DataFrame:
         """Half the mean squared difference of two residuals of one subject, by their lag.
 
-        If it rises with the lag, the errors are serially correlated or the mean is wrong. Censored
-        rows count by their expected squares.
+        It is level at the residual variance if the model holds. If it rises with the lag, the
+        errors are serially correlated or the mean is wrong. The squares are those expected given
+        the data, which allows for censoring and for the part of the errors that the predicted
+        effects take up.
 
         Parameters
         ----------
@@ -70,10 +73,19 @@ class HasCourses(ABC):
         1   6.89       0.41    336
         2  15.49       0.42    216
         """
-        times, (errors, variances) = self._times(time), self._errors
-        first, second = _pairs(self._frame.random[0].groups.factor.codes)
+        times, (errors, unknown), frame = self._times(time), self._errors, self._frame
+        factor, roots = (
+            self._components.effects.factors[0],
+            np.sqrt(1 if frame.weights is None else frame.weights),
+        )
+        first, second = _pairs(groups := factor.groups.factor.codes)
+        values, axes = np.linalg.eigh(self._effect_covs[0][factor.first_copies])
+        z = factor.columns([term.x for term in frame.random])
+        doubts = np.einsum("ij,ijk->ki", z, (axes * np.sqrt(values.clip(0))[:, None])[groups])
+        parts = np.vstack([errors, doubts * (1 - unknown)]) * roots
         lags = np.abs(times[first] - times[second])
-        halves = ((errors[first] - errors[second]) ** 2 + variances[first] + variances[second]) / 2
+        squares = sum((own[first] - own[second]) ** 2 for own in parts)
+        halves = (squares + self.scale * (unknown[first] + unknown[second])) / 2
         weights = np.ones(len(lags)) if self._frame.counts is None else self._frame.counts[first]
         rounded = np.round(lags / (lags.max() or 1), 9)
         if len(edges := np.unique(rounded)) > whole("bins", bins, 1, 1000):

@@ -122,7 +122,7 @@ class _Search:
         for _ in range(_STEPS):
             units, target, coef = self._units(), self._proposal(), self.state.coef
             step = units.pack(target) - units.pack(self.state)
-            if (size := step @ step) < min(_NEAR, before / 2 + _TOLERANCE):
+            if (size := float(step @ step)) < min(_NEAR, before / 2 + _TOLERANCE):
                 return
             self._take_effects()
             before, least, start = size, self._solve(target._replace(coef=coef)), self.effects

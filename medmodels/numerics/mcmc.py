@@ -104,11 +104,15 @@ def sample(
 
 
 def _scattered(density: Density, centre: Floats, factor: Floats, rng: np.random.Generator) -> Chain:
-    """Chains start far apart, so that R-hat can tell if they do not meet."""
-    shift = factor @ rng.normal(0, 2, len(centre))
+    """Chains start far apart, so that R-hat can tell if they do not meet.
+
+    But on a wall of the density, where a normal would be far higher, a chain could not move.
+    """
+    density.evaluate(centre)
+    shift, floor = factor @ rng.normal(0, 2, len(centre)), density.value - 100 - 20 * len(centre)
     for _ in range(60):
         density.evaluate(centre + shift)
-        if np.isfinite(density.value):
+        if floor < density.value < np.inf:
             return Chain(density, centre + shift, rng)
         shift /= 2
     raise DataError("The model gives the data no probability where the sampler starts.")

@@ -37,19 +37,17 @@ def new_axes(
     return axes
 
 
-def caterpillar_plot(effects: pd.DataFrame, margins: Floats) -> list[Axes]:
+def caterpillar_plot(effects: pd.DataFrame, lower: Floats, upper: Floats) -> list[Axes]:
     """A panel for each column of `effects`, with the groups in the order of the first."""
     order, lines = effects.iloc[:, 0].to_numpy().argsort(), np.arange(len(effects))
     is_labelled = len(effects) <= _MAX_LABELS
     height = 1.2 + 0.2 * len(effects) if is_labelled else 4.8
     axes = new_axes(effects.shape[1], 1.6 + 3 * effects.shape[1], height, shared=True)
-    for ax, name, values, margin in zip(
-        axes, effects, effects.to_numpy()[order].T, margins[order].T, strict=True
+    for ax, name, values, low, high in zip(
+        axes, effects, effects.to_numpy()[order].T, lower[order].T, upper[order].T, strict=True
     ):
         ax.axvline(0, **GUIDE)
-        ax.hlines(
-            lines, values - margin, values + margin, color="C0", alpha=1 if is_labelled else 0.25
-        )
+        ax.hlines(lines, low, high, color="C0", alpha=1 if is_labelled else 0.25)
         ax.plot(values, lines, "o", color="C0", markersize=5 if is_labelled else 1.5)
         ax.set_xlabel(str(name), parse_math=False)
     labels = effects.index[order].astype(str).tolist() if is_labelled else []

@@ -89,7 +89,8 @@ class HasRandomEffects(ABC):
         effects = self.random_effects
         name = next(iter(effects)) if group is None else choose("group", group, effects)
         errors = np.sqrt(self.random_effects_cov[name].diagonal(axis1=1, axis2=2))
-        return caterpillar_plot(effects[name], Reference().critical(alpha) * errors)
+        values, margins = effects[name].to_numpy(), Reference().critical(alpha) * errors
+        return caterpillar_plot(effects[name], values - margins, values + margins)
 
     def _random_part(self, rows: NewRows) -> Floats:
         eta = np.zeros(len(rows.x))
