@@ -25,14 +25,18 @@ if TYPE_CHECKING:
     from medmodels import datasets
     from medmodels.formula import model_matrix
     from medmodels.inference import (
+        Bootstrap,
         Comparison,
         MarginalMeans,
         PooledResults,
+        Simulation,
         anova,
+        bootstrap,
         compare,
         drop1,
         emmeans,
         pool,
+        simulation,
     )
     from medmodels.marginal import (
         GEEResults,
@@ -149,6 +153,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AliasWarning",
     "Backtest",
+    "Bootstrap",
     "CarcinogenesisPosterior",
     "CarcinogenesisResults",
     "CaseCohortResults",
@@ -201,6 +206,7 @@ __all__ = [
     "SaturatingResults",
     "Selection",
     "SeparationWarning",
+    "Simulation",
     "SmoothCoxResults",
     "StageResults",
     "StepwiseSelection",
@@ -211,6 +217,7 @@ __all__ = [
     "aids_epidemic",
     "anova",
     "best_subset",
+    "bootstrap",
     "carcinogenesis",
     "cch",
     "changepoint",
@@ -255,6 +262,7 @@ __all__ = [
     "quasi",
     "rates",
     "saturating_curve",
+    "simulation",
     "step",
     "surv_split",
     "survdiff",
@@ -283,6 +291,10 @@ _HOMES = {
         "qic",
     ],
     "inference": [
+        "Bootstrap",
+        "bootstrap",
+        "Simulation",
+        "simulation",
         "Comparison",
         "MarginalMeans",
         "PooledResults",

@@ -8,11 +8,14 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+QUIET = ContextVar("quiet", default=False)  # set in replicates, whose fits keep their warnings
 
 
 class FormulaError(ValueError):
@@ -45,6 +48,8 @@ class ExtrapolationWarning(ModelWarning):
 
 def warn(warning: ModelWarning) -> None:
     """Issue a warning that points at the first caller outside the package."""
+    if QUIET.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("medmodels."):
         frame, level = frame.f_back, level + 1

@@ -1,6 +1,7 @@
 """The simulation study of outcome-dependent designs. tools/simulate_sampling.py runs all of it."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -99,37 +100,42 @@ class Design:
             return mm.coxph(self.formula, rows)
         return mm.twophase(self.formula, rows, phase2="x", family=self.family)
 
-    def replicate(self, number):
-        """For each estimator: the coefficients' errors, their SEs, and the band's coverage."""
-        cohort, study = self.draw(np.random.default_rng([SEED, number]))
-        fits = {name: self.fit(name, study) for name in self.estimators}
-        fits["random"] = self.fit_at_random(cohort, int(study["sampled"].sum()))
+    def errors(self, estimator, drawn):
+        """Those of the coefficients and of the curve, with their standard errors."""
+        cohort, study = drawn
+        if estimator == "random":
+            fit = self.fit_at_random(cohort, int(study["sampled"].sum()))
+        else:
+            fit = self.fit(estimator, study)
         truth = pd.Series(self.effects)
         if self.family not in ("ordinal", "cox") and not self.curve:
             truth = pd.Series({"Intercept": self.intercept, **self.effects})
-        rows = []
-        for name, fit in fits.items():
-            errors, bse = fit.params[truth.index] - truth, fit.bse[truth.index]
-            rows += zip([name] * len(truth), truth.index, errors, bse, strict=True)
-            if self.curve:
-                at = np.quantile(cohort["x"], GRID)
-                seen = cohort["x"].head(fit.nobs) if name == "random" else study["x"].dropna()
-                band = fit.curve(at=at)
-                errors = band["fit"] - (self.curve(at) - self.curve(seen).mean())
-                rows += zip([name] * len(at), ["curve"] * len(at), errors, band["se"], strict=True)
-        return rows
+        table = pd.DataFrame(
+            {"estimate": fit.params[truth.index] - truth, "std_error": fit.bse[truth.index]}
+        )
+        if not self.curve:
+            return table
+        at = np.quantile(cohort["x"], GRID)
+        seen = cohort["x"].head(fit.nobs) if estimator == "random" else study["x"].dropna()
+        band = fit.curve(at=at).set_axis(["curve"] * len(at))
+        band["estimate"] = band["fit"] - (self.curve(at) - self.curve(seen).mean())
+        return pd.concat([table, band.rename(columns={"se": "std_error"})[table.columns]])
 
-
-def summarise(replicates):
-    """Bias in standard deviations, coverage in percent, and mean squared error."""
-    rows = pd.DataFrame([row for rows in replicates for row in rows])
-    rows.columns = ["estimator", "term", "error", "se"]
-    rows["covered"] = 100.0 * (rows["error"].abs() <= 1.959964 * rows["se"])
-    rows["square"] = rows["error"] ** 2
-    groups = rows.groupby(["estimator", "term"], sort=False)
-    table = groups[["error", "covered", "square"]].mean()
-    table.columns = ["bias", "coverage", "mse"]
-    return table.assign(bias=table["bias"] / groups["error"].std())
+    def summarise(self, replicates):
+        """Bias in standard deviations, coverage in percent, and mean squared error."""
+        analyses = {name: partial(self.errors, name) for name in (*self.estimators, "random")}
+        terms = [*self.effects, *["curve"] * bool(self.curve)]
+        terms += ["Intercept"] * (self.family not in ("ordinal", "cox") and not self.curve)
+        study = mm.simulation(
+            self.draw, analyses, replicates, truth=dict.fromkeys(terms, 0), seed=SEED
+        )
+        assert study.failures.empty, study
+        table = study.table
+        return table.assign(
+            bias=table["bias"] / table["sd"],
+            coverage=100 * table["coverage"],
+            mse=table["rmse"] ** 2,
+        )
 
 
 def hump(x):

@@ -213,9 +213,9 @@ def test_the_variogram_and_the_plots():
     right = mm.lmec(f"{BOTH} ~ arm * t + (t | id)", data)
     gaps = right.variogram("t")["variogram"] / right.scale - 1
     assert (abs(gaps) < 2 * np.sqrt(2 / table["pairs"])).all()  # the errors of a mean of squares
-    (ax,) = fit.plot_subjects("t", [5])
+    (ax,) = fit.plot_subjects("t", [lowest := data["y"].idxmin() // 6])
     marked = {line.get_marker(): len(line.get_xdata()) for line in ax.lines}
-    assert marked["v"] == (data["y"][30:36] <= 2).sum() > 0
+    assert marked["v"] == (data["y"][data["id"] == lowest] <= 2).sum() > 0
     with pytest.raises(mm.DataError, match="The fit has no '999'"):
         fit.plot_subjects("t", [999])
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_close, assert_same_fit
-from sampling_study import BY_SEX, DESIGNS, METHODS, SMALL, draw, summarise
+from sampling_study import BY_SEX, DESIGNS, METHODS, SMALL, draw
 
 import medmodels as mm
 from medmodels.sampling._masses import ProfiledMixture
@@ -293,7 +293,7 @@ def test_the_donors_noise_does_not_shrink_the_effect():
 )
 def test_a_short_simulation(name):
     """With 200 replicates a bias has an error of 0.07 SD, and a coverage one of 1.5 points."""
-    table = summarise(map(DESIGNS[name].replicate, range(200)))
+    table = DESIGNS[name].summarise(200)
     assert table["bias"].abs().max() < 0.2 + 2 * 0.07
     assert table["coverage"].min() > 92 - 2 * 1.5
     assert 93 < table["coverage"].mean() < 97

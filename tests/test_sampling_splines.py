@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_close
-from sampling_study import DESIGNS, METHODS, SMALL, draw, hump, summarise
+from sampling_study import DESIGNS, METHODS, SMALL, draw, hump
 
 import medmodels as mm
 
@@ -49,14 +49,8 @@ def test_the_penalty_is_the_squared_curvature(curved):
 
 
 def test_the_band_follows_the_truth():
-    table = summarise(
-        map(
-            replace(
-                DESIGNS["Spline, Gaussian, normal"], cohort=1500, estimators=METHODS[::2]
-            ).replicate,
-            range(30),
-        )
-    )
+    design = replace(DESIGNS["Spline, Gaussian, normal"], cohort=1500, estimators=METHODS[::2])
+    table = design.summarise(30)
     assert (table["coverage"].xs("curve", level="term") > 90).all()
 
 

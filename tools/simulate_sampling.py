@@ -5,17 +5,14 @@ has a bias of 0.2 standard deviations or more, or a coverage outside 92 to 98%.
 """
 
 import argparse
-import os
 import re
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-os.environ["OMP_NUM_THREADS"] = "1"  # the replicates fill the cores
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from sampling_study import DESIGNS, HARD, summarise  # noqa: E402
+from sampling_study import DESIGNS, HARD  # noqa: E402
 
 PAGE = ROOT / "docs" / "sampling-study.md"
 HEADER = """\
@@ -39,11 +36,11 @@ def line(cells):
     return f"| {' | '.join(cells)} |"
 
 
-def report(designs, replicates, pool):
+def report(designs, replicates):
     """The table of coefficients, the table of bands, and whether all meet the goals."""
     coefficients, bands, is_met = [HEADER], [BANDS], True
     for name, design in designs.items():
-        table = summarise(pool.map(design.replicate, range(replicates), chunksize=10))
+        table = design.summarise(replicates)
         for estimator in design.estimators:
             own = table.loc[estimator].drop("curve", errors="ignore")
             bias, coverage = own["bias"].abs().max(), own["coverage"]
@@ -74,9 +71,8 @@ def main():
         {name: design for name, design in designs.items() if options.only in name}
         for designs in (DESIGNS, HARD)
     )
-    with ProcessPoolExecutor() as pool:
-        coefficients, bands, is_met = report(main_designs, options.replicates, pool)
-        hard = report(hard_designs, options.replicates // 2, pool)[0]
+    coefficients, bands, is_met = report(main_designs, options.replicates)
+    hard = report(hard_designs, options.replicates // 2)[0]
     print(coefficients, bands, hard, sep="\n\n")
     if options.write:
         page = PAGE.read_text(encoding="utf-8")

@@ -1,7 +1,6 @@
 """Print the size of each small-sample test of a null treatment effect, as a Markdown table."""
 
 import argparse
-import warnings
 from functools import partial
 
 import numpy as np
@@ -33,22 +32,24 @@ def clusters(rng, n):
 
 
 def slopes(data, method):
-    return mm.lmer("y ~ arm * visit + (visit | id)", data, ddf=method).pvalues["arm:visit"]
+    fit = mm.lmer("y ~ arm * visit + (visit | id)", data, ddf=method)
+    return fit, fit.pvalues["arm:visit"]
 
 
 def profiles(data, method):
     fit = mm.mmrm("y ~ arm * factor(visit) + us(visit | id)", data, ddf=method)
-    return fit.wald_test("arm:factor(visit)").pvalue
+    return fit, fit.wald_test("arm:factor(visit)").pvalue
 
 
 def last_visit(data, method):
     fit = mm.mmrm("y ~ arm * factor(visit) + us(visit | id)", data, ddf=method)
-    return fit.t_test("arm + arm:factor(visit)[T.3]").pvalue[0]
+    return fit, fit.t_test("arm + arm:factor(visit)[T.3]").pvalue[0]
 
 
 def marginal(response, family, data, method):
     options = {"family": family, "corstr": "exchangeable", "cov_type": method}
-    return mm.gee(f"{response} ~ arm + x | id", data, **options).pvalues["arm"]
+    fit = mm.gee(f"{response} ~ arm + x | id", data, **options)
+    return fit, fit.pvalues["arm"]
 
 
 DESIGNS = {
@@ -60,29 +61,26 @@ DESIGNS = {
 }
 
 
-def pvalue(test, data, method):
-    try:
-        return test(data, method)
-    except (mm.DataError, mm.ConvergenceWarning):
-        return np.nan
+def p_value(test, method, data):
+    fit, p = test(data, method)
+    return pd.DataFrame({"p_value": [p]}) if fit.converged else fit
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=2000)
     replicates = parser.parse_args().replicates
-    warnings.simplefilter("ignore", mm.ModelWarning)
-    warnings.simplefilter("error", mm.ConvergenceWarning)
     print("| Test | Method |", " | ".join(map(str, SIZES)), "|\n" + "| --- " * 5 + "|")
     for title, (draw, test, methods) in DESIGNS.items():
         cells = {method: [] for method in methods}
         for n in SIZES:
-            sets = [draw(np.random.default_rng([n, k]), n) for k in range(replicates)]
-            for method in methods:
-                p = np.array([pvalue(test, data, method) for data in sets])
-                failed = np.isnan(p).mean()
-                size = f"{(p < 0.05).mean() / (1 - failed):.1%}"
-                cells[method].append(size + f" ({failed:.1%})" * bool(failed >= 0.0005))
+            analyses = {method: partial(p_value, test, method) for method in methods}
+            table = mm.simulation(partial(draw, n=n), analyses, replicates, seed=n).table
+            for (method, _), row in table.iterrows():
+                failed = 1 - row["n"] / replicates
+                cells[method].append(
+                    f"{row['power']:.1%}" + f" ({failed:.1%})" * bool(failed >= 5e-4)
+                )
         for method, sizes in cells.items():
             print(f"| {title} | {method} |", " | ".join(sizes), "|", flush=True)
 

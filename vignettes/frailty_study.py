@@ -20,25 +20,30 @@ TRIALS = (
 )
 FORMULA = "Surv(time, failed) ~ z + strata(kind) + (0 + kind | centre)"
 centre, kind = np.arange(1000) // 20, np.arange(1000) % 2
-rng = np.random.default_rng(2008)
 
 
-def estimates(cov, longest):
+def generate(rng, cov, longest):
     effects = rng.multivariate_normal([0, 0], cov, 50, method="cholesky")
     z = rng.integers(2, size=500).repeat(2)
     time = rng.exponential(np.exp(-z - effects[centre, kind]))
     end = rng.uniform(0, longest, 1000)
     data = {"time": np.minimum(time, end), "failed": time <= end, "z": z, "centre": centre}
-    fit = mm.coxme(FORMULA, data | {"kind": np.array(["first", "second"])[kind]}, method="ml")
-    return [fit.params["z"], *np.diag(fit.cov_re), fit.cov_re.iloc[0, 1]]
+    return data | {"kind": np.array(["first", "second"])[kind]}
+
+
+def estimates(data):
+    fit = mm.coxme(FORMULA, data, method="ml")
+    (var1, cov), (_, var2) = fit.cov_re.to_numpy()
+    return {"beta": fit.params["z"], "var1": var1, "var2": var2, "cov": cov}
 
 
 def study(variance, longest):
     cov = variance * np.array([[1, 0.5], [0.5, 1]])
-    found = np.array([estimates(cov, longest) for _ in range(TRIALS)])
-    errors = found - [1, variance, variance, variance / 2]
-    columns = {"bias": errors.mean(axis=0), "mse": (errors**2).mean(axis=0)}
-    return pd.DataFrame(columns, ["beta", "var1", "var2", "cov"])
+    truth = {"beta": 1, "var1": variance, "var2": variance, "cov": variance / 2}
+    found = mm.simulation(
+        lambda rng: generate(rng, cov, longest), estimates, TRIALS, truth=truth, seed=2008
+    )
+    return found.table.assign(mse=found.table["rmse"] ** 2)[["bias", "bias_mcse", "mse"]]
 
 
 table = pd.concat({0.2: study(0.2, 3.56), 1.0: study(1, 4.43)}, names=["variance", "parameter"])

@@ -4,7 +4,7 @@ The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expres
 `mask` (which rows), `design` (columns to matrix) and `frame`, which runs them in turn.
 """
 
-from medmodels.formula.call import Memory
+from medmodels.formula.call import Memory, as_learned
 from medmodels.formula.clock import Clock, name_functions
 from medmodels.formula.columns import as_pandas, evaluate, read_again
 from medmodels.formula.contrasts import Coding, polynomial_contrasts
@@ -66,6 +66,7 @@ __all__ = [
     "as_factor",
     "as_formula",
     "as_labels",
+    "as_learned",
     "as_pandas",
     "as_visits",
     "check_size",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal, TypeVar
 
@@ -19,6 +21,7 @@ Status = Literal["event", "counts", "causes", "either", "intervals", "limits"]
 
 MAX_SIZE = 1_000  # of a degree, a number of knots or breaks, or a range such as 1:10
 _MAX_REPEATED = 100_000_000
+_LEARNED: ContextVar[dict[str, Any] | None] = ContextVar("learned", default=None)
 
 
 @dataclass
@@ -37,6 +40,16 @@ class Memory:
         """The calls within `nodes` that learned something else in the other."""
         found = (inner for node in nodes if node for inner in node.walk() if inner.kind == "call")
         return [k for k in found if not _same(self.states.get(k.key), other.states.get(k.key))]
+
+
+@contextmanager
+def as_learned(memory: Memory) -> Iterator[None]:
+    """Within it, terms take their states from an earlier fit, so coefficients mean the same."""
+    token = _LEARNED.set(memory.states)
+    try:
+        yield
+    finally:
+        _LEARNED.reset(token)
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -66,7 +79,8 @@ class Call:
     def learn(self, compute: Callable[[], T]) -> T:
         """Compute a state from the data in a fit; return the same one in every prediction."""
         if self.memory.learning:
-            self.memory.states[self.node.key] = compute()
+            key, learned = self.node.key, _LEARNED.get() or {}
+            self.memory.states[key] = learned[key] if key in learned else compute()
         state: T = self.memory.states[self.node.key]
         return state
 

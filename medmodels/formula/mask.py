@@ -36,6 +36,12 @@ class Rows:
         """Some of the rows in use, for a message."""
         return name_rows(self.labels, rows)
 
+    def spread(self, values: Floats, elsewhere: float) -> Floats:
+        """Those of the rows in use, among all the caller's."""
+        whole = np.full(len(self.all_labels), elsewhere, dtype=np.float64)
+        whole[slice(None) if self.positions is None else self.positions] = values
+        return whole
+
     def same_as(self, other: Rows) -> bool:
         """Labels decide, unless they repeat and so cannot."""
         same_places = np.array_equal(np.asarray(self.positions), np.asarray(other.positions))

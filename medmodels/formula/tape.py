@@ -48,6 +48,7 @@ _DERIVED = CURVES | {
     "tan": ("x", "sin(x) / cos(x)"),
 }
 
+_CODES = BINARY | UNARY
 _Slot = tuple[int, int]  # its section of the tape, and its place there
 
 
@@ -101,7 +102,7 @@ class _Recorder:
     def step(self, name: str, first: _Slot, second: _Slot) -> _Slot:
         if len(self.steps) >= MAX_STEPS:
             raise FormulaError(f"The mean may have {MAX_STEPS:,} operations at most.")
-        return 3, self.steps.setdefault(((BINARY | UNARY)[name], first, second), len(self.steps))
+        return 3, self.steps.setdefault((_CODES[name], first, second), len(self.steps))
 
     def slot(self, node: Node, bound: Mapping[str, _Slot] | None) -> _Slot:
         """Within the definition of a derived function, its arguments are `bound`."""

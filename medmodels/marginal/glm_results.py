@@ -146,6 +146,11 @@ class GLMResults(MeanResults, HasLikelihood):
     def _candidates(self) -> GLMCandidates:
         return GLMCandidates(self)
 
+    def _simulated(self, name: str, rng: np.random.Generator) -> tuple[str, dict[str, Floats]]:
+        if self._frame.subject or np.isnan(self.llf) or self.family.name == "inverse_gaussian":
+            return super()._simulated(name, rng)
+        return self._as_response(name, self._draw(self._eta, rng))
+
     def _held(self, contrasts: Floats) -> Held | None:
         if self.cov_type != "nonrobust":
             return None

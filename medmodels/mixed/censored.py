@@ -25,7 +25,7 @@ from medmodels.numerics.effects import Grouping
 from medmodels.numerics.families import FAMILIES
 from medmodels.numerics.irls import Outcome
 from medmodels.numerics.points import MAX_NODES
-from medmodels.numerics.search import Peak, climb_again, find_peak
+from medmodels.numerics.search import Peak, approach_peak, climb_again, find_peak
 
 MAX_EFFECTS = 6
 _TOLERANCE, _ROUGH = 2e-5, 5e-3  # in a group's log-likelihood
@@ -180,20 +180,23 @@ class CensoredProblem:
         linear, structure, p = self.linear, self.linear.structure, self.x.shape[1]
         point, peak, unit = self.point(start), start.peak, linear.rows.unit
         likelihood, tolerance = self.likelihood(start.rules), _ROUGH if is_rough else _TOLERANCE
-        rules = start.rules
-        if start.tolerance > tolerance:
-            rules, _ = self._checked(likelihood, point, rules, tolerance)
+        rules, gaps = start.rules, np.zeros(0)
+        if start.tolerance > tolerance:  # rules for a rougher fit would seldom serve
+            rules, _ = self._checked(likelihood, point, None, tolerance)
         for _ in range(5):
-            if is_rough or not peak.solution.converged:
-                peak = find_peak(likelihood, structure, point, self.roots, np.empty(0))
-            else:
+            if is_rough:
+                peak = approach_peak(likelihood, structure, point, self.roots)
+            elif peak.solution.converged:
                 peak = climb_again(likelihood, point, peak.information)
+            else:
+                peak = find_peak(likelihood, structure, point, self.roots, np.empty(0))
             point, before = peak.solution.coef, rules
             if not (np.isfinite(peak.value) and -12 < point[-1] < 12):
                 raise DataError(f"The effects {EXACT}. Are too few responses uncensored?")
             scores = likelihood.row_scores.copy()
-            rules, gaps = self._checked(likelihood, point, rules, tolerance)
-            if is_rough or rules is before:
+            if not is_rough:
+                rules, gaps = self._checked(likelihood, point, rules, tolerance)
+            if rules is before:
                 break
         sd, (grouping,) = float(np.exp(point[-1])), structure.groupings
         loaded = grouping.z @ structure.roots(point[self.roots])[0] * scores[:, None]
@@ -212,8 +215,8 @@ class CensoredProblem:
     ) -> tuple[Rules, Floats]:
         """The same rules if they serve, or else better ones; and what finer ones would add."""
 
-        def values(own: Rules) -> Floats:
-            own.give_to(likelihood)
+        def values(own: Rules, groups: Mask) -> Floats:
+            own.give_to(likelihood, groups)
             likelihood.evaluate(point)
             return likelihood.by_group.copy()
 
@@ -221,13 +224,17 @@ class CensoredProblem:
         poor = tally(grouping.codes, self.is_censored.astype(np.float64), grouping.n_levels) > 0
         gaps = np.zeros((grouping.n_levels, grouping.size))
         if rules is None:
-            values(rules := Rules.single(*gaps.shape))
+            rules = Rules.single(*gaps.shape)
         else:
             _, gaps = rules.refined(values, poor, np.inf)
             poor &= (np.abs(gaps) > tolerance).any(axis=1) & (rules.sizes < MAX_NODES / 3)
             poor &= np.abs(gaps[poor]).sum() > tolerance * min(len(gaps) / 10, 250)
         if poor.any():
-            fresh = rules.afresh(poor, self._axes(point, likelihood.modes))
+            axes = rules.axes
+            if grouping.size > 1:
+                values(Rules.single(*gaps.shape), poor)  # for the modes
+                axes = self._axes(point, likelihood.modes)
+            fresh = rules.afresh(poor, axes)
             rules, left = fresh.refined(values, poor, tolerance / 3)
             gaps[poor] = left[poor]
         rules.give_to(likelihood)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from medmodels.errors import DataError
 from medmodels.mixed.censored import CensoredFit, CensoredProblem
 from medmodels.mixed.courses import HasCourses
 from medmodels.mixed.mixed_results import MixedResults, Surface
@@ -106,6 +107,18 @@ class LMECResults(SmallSampleResults, MixedResults, HasCourses):
         linear = self._problem.linear
         linear = replace(linear, rows=linear.rows.holding(weights, values))
         return replace(self._problem, linear=linear).fit().llf + self.llf - self._fit.llf
+
+    def _as_response(self, name: str, values: Floats) -> tuple[str, dict[str, Floats]]:
+        node = self._frame.formula.response
+        if not (node and node.calls("Censored")):
+            return super()._as_response(name, values)
+        if node.labels[0] or not set(node.labels[1:]) <= {"below", "above"}:
+            raise DataError(
+                "New responses need the limits of every row. Write Censored(y, below=limit), or "
+                "use method='subject'."
+            )
+        limits = (f"{k}={arg.text}" for k, arg in zip(node.labels[1:], node.args[1:], strict=True))
+        return f"Censored({', '.join([f'`{name}`', *limits])})", {name: values}
 
     def _residual_variance(self) -> float:
         return self._components.scale

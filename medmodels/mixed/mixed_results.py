@@ -19,7 +19,6 @@ from medmodels.numerics._families import inverse_link
 from medmodels.numerics._newton import Objective
 from medmodels.numerics.arrays import Floats, random_stream
 from medmodels.numerics.families import PROBABILITY_LINKS
-from medmodels.numerics.likelihoods import draw
 from medmodels.numerics.points import normal_average
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Comparable, Facts, MeanResults, Reference
@@ -284,11 +283,7 @@ class MixedResults(MeanResults, HasRandomEffects, HasLikelihood):
         rng = random_stream(seed)
         is_new = choose("effects", effects, ("new", "conditional")) == "new"
         eta = self._with_new_effects(int(n), rng) if is_new else np.tile(self._eta, (int(n), 1))
-        mu = inverse_link(self.family, eta.ravel())[0].reshape(eta.shape)
-        values = draw(
-            self.family, mu, self.scale, self._response.precision, self._response.trials, rng
-        )
-        return pd.DataFrame(values.T, self._frame.rows.labels)
+        return pd.DataFrame(self._draw(eta, rng).T, self._frame.rows.labels)
 
     @checked_options
     def plot_residuals(self) -> list[Axes]:
@@ -341,6 +336,9 @@ class MixedResults(MeanResults, HasRandomEffects, HasLikelihood):
                 draws = rng.normal(size=(len(eta), len(factor.groups)))
                 eta += column * draws[:, factor.groups.factor.codes]
         return eta
+
+    def _simulated(self, name: str, rng: np.random.Generator) -> tuple[str, dict[str, Floats]]:
+        return self._as_response(name, self._draw(self._with_new_effects(1, rng)[0], rng))
 
     def _average(self, eta: Floats, variance: Any) -> Floats:
         """The mean over a normal distribution of the linear predictor."""

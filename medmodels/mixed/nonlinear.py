@@ -58,8 +58,7 @@ class NonlinearProblem:
         search = _Search(self, start, free)
         status = Status.EXHAUSTED
         for _ in range(_ROUNDS):
-            search.approach()
-            if search.finish():
+            if search.finish(search.approach()):
                 status = search.last.fit.peak.solution.status
                 break
         return search.last, Solution(search.last.coef, status, search.count)
@@ -116,14 +115,14 @@ class _Search:
         self.last = self._linearise(start, None, is_rough=True)
         self.state = self._proposal()._replace(coef=start)
 
-    def approach(self) -> None:
+    def approach(self) -> _Units:
         """Plain steps, halved until the penalised squares fall. It ends once they shrink."""
         before = -np.inf
         for _ in range(_STEPS):
             units, target, coef = self._units(), self._proposal(), self.state.coef
             step = units.pack(target) - units.pack(self.state)
             if (size := float(step @ step)) < min(_NEAR, before / 2 + _TOLERANCE):
-                return
+                break
             self._take_effects()
             before, least, start = size, self._solve(target._replace(coef=coef)), self.effects
             for length in (*0.5 ** np.arange(12), 0):
@@ -131,10 +130,10 @@ class _Search:
                 if self._solve(target._replace(coef=trial)) <= least * (1 + 1e-12):
                     break
             self.last = self._linearise(trial, self.last.fit, is_rough=True)
+        return units
 
-    def finish(self) -> bool:
+    def finish(self, units: _Units) -> bool:
         """Accelerated steps."""
-        units = self._units()
 
         def update(point: Floats) -> tuple[float, Floats]:
             self._take_effects()

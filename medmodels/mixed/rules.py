@@ -14,6 +14,7 @@ import numpy as np
 from medmodels.numerics._quadrature import Quadrature
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.points import MAX_NODES, hermite_grid
+from medmodels.numerics.ranking import rank
 
 _ORDERS = (1, 2, 3, 5, 7, 11, 17)
 _LEVELS = 20
@@ -36,15 +37,14 @@ class Rules(NamedTuple):
     def sizes(self) -> Indices:
         return np.asarray(_counts()[self.levels].prod(axis=1))
 
-    def give_to(self, likelihood: Quadrature) -> None:
-        keys = self.levels @ _LEVELS ** np.arange(self.levels.shape[1])
-        _, examples, kinds = np.unique(keys, return_index=True, return_inverse=True)
-        grids = [_product(tuple(own)) for own in self.levels[examples].tolist()]
+    def give_to(self, likelihood: Quadrature, groups: Mask | bool = True) -> None:
+        """It then leaves out the other `groups`."""
+        keys, kinds = rank(self.levels @ float(_LEVELS) ** np.arange(self.levels.shape[1]))[::-1]
+        grids = [_product(int(key), self.levels.shape[1]) for key in keys]
         nodes, logs = map(np.concatenate, zip(*grids, strict=True))
-        counts = self.sizes[examples]
-        likelihood.use(
-            nodes, logs, np.column_stack([counts.cumsum() - counts, counts])[kinds], self.axes
-        )
+        counts = np.array([len(grid[1]) for grid in grids])
+        spans = np.array([(counts.cumsum() - counts)[kinds], counts[kinds] * groups]).T.copy()
+        likelihood.use(nodes, logs, spans, self.axes if self.levels.shape[1] > 1 else None)
 
     def afresh(self, groups: Mask, axes: Floats) -> Rules:
         """Some groups take new axes, of which the first matters most, and a coarse rule."""
@@ -55,19 +55,19 @@ class Rules(NamedTuple):
         )
 
     def refined(
-        self, values: Callable[[Rules], Floats], groups: Mask, tolerance: float
+        self, values: Callable[[Rules, Mask], Floats], groups: Mask, tolerance: float
     ) -> tuple[Rules, Floats]:
         """Refine some groups until no finer axis changes their `values` by over the `tolerance`.
 
         Also returns those changes, by group and axis.
         """
         levels, gaps = self.levels.copy(), np.zeros(self.levels.shape)
-        known = values(self._replace(levels=levels * groups[:, None]))
+        known = values(self, groups)
         for j, step in enumerate(np.eye(levels.shape[1], dtype=np.intp)):
             is_open = groups.copy()
             while is_open.any():
                 finer = self._replace(levels=(levels + step) * is_open[:, None])
-                gaps[is_open, j] = (values(finer) - known)[is_open]
+                gaps[is_open, j] = (values(finer, is_open) - known)[is_open]
                 is_open &= (np.abs(gaps[:, j]) > tolerance) & (finer.sizes <= MAX_NODES)
                 is_open &= levels[:, j] < _LEVELS - 2
                 levels[is_open, j] += 1
@@ -96,6 +96,8 @@ def _line(level: int) -> tuple[Floats, Floats]:
 
 
 @lru_cache(maxsize=256)
-def _product(levels: tuple[int, ...]) -> tuple[Floats, Floats]:
+def _product(key: int, size: int) -> tuple[Floats, Floats]:
+    """The levels are the digits of the `key`."""
+    levels = [key // _LEVELS**j % _LEVELS for j in range(size)]
     nodes, logs = (np.meshgrid(*parts) for parts in zip(*map(_line, levels), strict=True))
-    return np.stack(nodes, axis=-1).reshape(-1, len(levels)), np.sum(logs, axis=0).ravel()
+    return np.stack(nodes, axis=-1).reshape(-1, size), np.sum(logs, axis=0).ravel()

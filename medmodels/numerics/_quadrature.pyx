@@ -74,11 +74,15 @@ cdef class Quadrature(MarginalLikelihood):
         self.use(nodes, log_weights, np.tile([0, len(nodes)], (grouping.n_levels, 1)))
 
     def use(self, nodes, log_weights, spans, axes=None):
-        """Give each group its own rule, as its first node and their number, and its own axes."""
+        """Give each group its own rule, as its first node and their number, and its own axes.
+
+        A group with no nodes is left out.
+        """
         self.axes, self.is_turned = axes, axes is not None
         self.nodes, self.log_weights, self.spans = nodes, log_weights, spans
-        work = np.append(0, (np.diff(self.bounds) * (10 + spans[:, 1])).cumsum())
-        self.chunks = split_groups(work, 0)
+        passes = spans[:, 1] + 10 * (spans[:, 1] > 0)
+        work = np.append(0, (np.diff(self.bounds) * passes).cumsum())
+        self.chunks = split_groups(work, 2)
         self.totals = np.empty((self.chunks.shape[0] - 1, 18 + self.z.shape[1] ** 2))
 
     cdef double integrate(self) except? -1:
@@ -120,6 +124,8 @@ cdef class Quadrature(MarginalLikelihood):
             g.mode = &self.u[level * q]
             g.axes = &self.axes[level, 0, 0] if self.is_turned else NULL
             g.node, g.n_nodes = self.spans[level, 0], self.spans[level, 1]
+            if not g.n_nodes:
+                continue
             value = self.find_mode(g, q)
             if not isfinite(value):
                 totals[0] = NAN

@@ -56,6 +56,13 @@ cdef class Climber:
         self.kept, self.work = np.empty(len(tracked)), np.empty(8 * p)
         self._slopes = self.slopes = np.empty((p, len(tracked)))
 
+    def approach(self, start):
+        """To a tenth of a standard error. The `information` is then the updated one."""
+        self.near, self.tolerance = INFINITY, 0.01
+        solution = self.climb(start)
+        self.objective._information[:] = self.curvature
+        return solution
+
     def climb(self, const double[::1] start):
         cdef int iteration, age = 0
         cdef double decrement, moved = 0
@@ -85,7 +92,8 @@ cdef class Climber:
             elif moved > sqrt(self.near) or self.leave_saddle():
                 moved = age = self.measure()
             else:
-                status = Status.CONVERGED if decrement < ROUNDING + self.slack() else Status.BLOCKED
+                is_near = decrement < max(ROUNDING, self.tolerance) + self.slack()
+                status = Status.CONVERGED if is_near else Status.BLOCKED
                 break
         if not np.array_equal(self.trial, self.here):
             self.objective.evaluate(self.here)

@@ -76,6 +76,15 @@ def find_peak(
     return peak
 
 
+def approach_peak(objective: Objective, structure: Structure, start: Floats, theta: slice) -> Peak:
+    """A start for `climb_again`."""
+    if min(g.n_levels / g.size for g in structure.groupings) >= _FEW_GROUPS:
+        climber = Climber(objective, np.empty(0), np.inf)
+        if (solution := climber.approach(start)).converged:
+            return Peak(solution, objective.value, objective.information.copy(), climber.slopes)
+    return find_peak(objective, structure, start, theta, np.empty(0))
+
+
 def climb_again(objective: Objective, start: Floats, information: Floats) -> Peak:
     """From near the peak of an objective that has changed a little."""
     climber = Climber(objective, np.empty(0), 1e-7, lambda _: information)

@@ -52,7 +52,7 @@ def run_chunks(kernel: Callable[[int], object], n_chunks: int, threaded: bool = 
         return work()
     with SERIAL_BLAS:
         pool = _pool(os.getpid())
-        helpers = [pool.submit(work) for _ in range(min(n_chunks, _cores(), _MAX_CHUNKS) - 1)]
+        helpers = [pool.submit(work) for _ in range(min(n_chunks, count_cores(), _MAX_CHUNKS) - 1)]
         try:
             work()
         finally:  # a helper that other fits have kept waiting has nothing left to do
@@ -106,7 +106,7 @@ class _SerialBlas(AbstractContextManager[None]):
 SERIAL_BLAS = _SerialBlas()
 
 
-def _cores() -> int:
+def count_cores() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal() and int(limit) > 0:
         return int(limit)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, ModelWarning, checked_options, choose, flag, warn
-from medmodels.formula import NewRows, update_formula
+from medmodels.formula import Groups, NewRows, update_formula
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.threads import own_threads
 from medmodels.results.links import Inverse, apply_inverse
@@ -273,6 +273,14 @@ class Results(Model):
             text, call.data if data is None else data, **kept, **(options or {})
         )
         return fit
+
+    def _repeated(self, counts: Floats) -> Self:
+        """The fit to so many copies of each row, in which a subject's copies are new subjects."""
+        return self.update(options={"freq_weights": self._frame.rows.spread(counts, 0)})
+
+    def _copies(self, subjects: Groups | None) -> Floats | None:
+        """How many of each subject the fit has already, if not one."""
+        return self._frame.subject_counts(subjects) if subjects else self._frame.counts
 
     def _updated(self, change: str) -> str:
         return update_formula(self._frame.formula, self._frame.terms, change)

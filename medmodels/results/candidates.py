@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -65,10 +66,14 @@ class Candidates(ABC):
     is_normal = False
 
     def __init__(self, full: Results) -> None:
-        self.frame, estimate = full._frame, full._estimate
+        self.fit, self.frame, estimate = full, full._frame, full._estimate
         self.subjects: Groups | None = self.frame.subject
         self.transform = estimate.basis.transform if estimate.divergence else estimate.transform
         self.best = estimate.working if full.converged else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its kernels do not pickle, so a worker makes them again."""
+        return methodcaller("_candidates"), (self.fit,)
 
     @property
     @abstractmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -49,9 +50,9 @@ def _logarithm(name: str, base: float, shift: float = 0.0) -> Link:
     return Link(name, partial(power, shift), None if shift else partial(power, 0.0))
 
 
-IDENTITY, LOG = Link("identity"), _logarithm("log", np.e)
+IDENTITY, LOG = Link("identity"), _logarithm("log", math.e)
 RELATIVE = LOG._replace(is_relative=True)
-_BASES = {"log": np.e, "log1p": np.e, "log2": 2, "log10": 10}
+_BASES = {"log": math.e, "log1p": math.e, "log2": 2, "log10": 10}
 
 
 def apply_inverse(inverse: Inverse, band: Floats) -> Floats:

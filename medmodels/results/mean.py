@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options, choose
-from medmodels.formula import Frame, NewRows, Response, new_rows
+from medmodels.formula import Frame, Matrix, NewRows, Response, new_rows
 from medmodels.numerics._families import Variance, inverse_link, pearson_residuals, unit_deviances
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.families import Family, resolve_family
+from medmodels.numerics.likelihoods import draw
 from medmodels.results.base import Results
 from medmodels.results.comparison import Comparable
 from medmodels.results.links import Link, family_link
@@ -59,6 +60,19 @@ class MeanResults(Results):
         response, rank = (outcome.y, outcome.weights), self._estimate.basis.rank
         part = Comparable(kind, response, rank, self.nobs, has_theta=bool(self.family.theta))
         return part._replace(measure="counts" if self.family.has_unit_scale else "a density")
+
+    def _draw(self, eta: Floats, rng: np.random.Generator) -> Floats:
+        mu, response = inverse_link(self.family, eta.ravel())[0].reshape(eta.shape), self._response
+        return draw(self.family, mu, self.scale, response.precision, response.trials, rng)
+
+    def _as_response(self, name: str, values: Floats) -> tuple[str, dict[str, Floats]]:
+        if not isinstance(self._frame.response, Matrix):
+            return f"`{name}`", {name: values}
+        events = np.rint(values * self._response.trials)
+        return f"cbind(`{name}`, `{name} 0`)", {
+            name: events,
+            f"{name} 0": self._response.trials - events,
+        }
 
     def _setup(self) -> Facts:
         facts, outcome = {"Family": str(self.family)}, self._response.outcome

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError
-from medmodels.formula import Frame
-from medmodels.numerics.arrays import Floats, Mask
+from medmodels.formula import Frame, Groups, as_labels
+from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.estimate import Estimate
 from medmodels.results.call import Call
 from medmodels.results.candidates import Candidates
@@ -46,6 +47,13 @@ class Customs(NamedTuple):
     follows: Literal["car", "lmerTest", "mmrm"] = "car"
     instead: str = "is none. Use its t_test or wald_test"
     outcome: Literal["transition", "parameter"] = "transition"
+
+
+class Sampling(NamedTuple):
+    """How a fit's rows were drawn: as `subjects` or else singly, and so many in each stratum."""
+
+    subjects: Groups | None
+    strata: Indices | None = None
 
 
 class Names(NamedTuple):
@@ -127,6 +135,25 @@ class Model(ABC):
         raise DataError(
             "Terms are chosen from a fit of lm, glm, gee, lmer, coxph, clogit or partial_linear, "
             f"not from a {type(self).__name__}."
+        )
+
+    @property
+    def _sampling(self) -> Sampling:
+        frame, name = self._sources[0], self._call.fitter.__name__
+        if "freq_weights" not in self._call.options:
+            raise DataError(f"A fit of {name} has no independent subjects to draw again.")
+        subjects = frame.subject or min((t.groups for t in frame.random), key=len, default=None)
+        if not subjects and "id" in frame.roles:
+            subjects = Groups(
+                frame.option_name("id"), as_labels(frame.roles["id"], "id=").without_empty()
+            )
+        return Sampling(subjects)
+
+    def _simulated(self, name: str, rng: np.random.Generator) -> tuple[str, dict[str, Floats]]:
+        """The text of a response that is drawn from the fit, and the new columns that it names."""
+        raise DataError(
+            f"A fit of {self._call.fitter.__name__} does not say how to draw its responses. Use "
+            "method='subject'."
         )
 
     @property

@@ -18,6 +18,7 @@ from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.mcmc import Sample
 from medmodels.results.base import Results
 from medmodels.results.comparison import Comparable
+from medmodels.results.protocol import Sampling
 from medmodels.results.summary import Facts
 from medmodels.results.wald import Reference
 
@@ -201,6 +202,10 @@ class SampledResults(Results):
     def _glance(self) -> dict[str, Any]:
         table = self._posterior.diagnostics
         return {"r_hat": table["r_hat"].max(), "ess_bulk": table["ess_bulk"].min()}
+
+    @property
+    def _sampling(self) -> Sampling:
+        raise DataError("A posterior has its own draws, and is not bootstrapped.")
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         raise DataError("anova needs maximised likelihoods, and these fits are posteriors.")

@@ -12,6 +12,7 @@ import pandas as pd
 from medmodels.numerics._rows import group_sums
 from medmodels.numerics.arrays import Floats, Indices, tally
 from medmodels.results import Comparable, Facts
+from medmodels.results.protocol import Sampling
 from medmodels.sampling.maximum import Likelihood
 from medmodels.sampling.sample_results import SampleResults
 from medmodels.sampling.samples import EmpiricalLikelihood, Samples
@@ -64,6 +65,13 @@ class ODSResults(SampleResults):
         if frame.lists["auxiliary"]:
             index = pd.MultiIndex.from_product([pd.Index(levels.labels, name="level"), index])
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
+
+    @property
+    def _sampling(self) -> Sampling:
+        """Each level's random sample and each of its supplements keep their sizes."""
+        samples = self._samples
+        parts = np.where(samples.is_random, 0, 1 + self._subjects.intervals)
+        return Sampling(None, samples.levels.codes * (1 + samples.sizes.shape[1]) + parts)
 
     @cached_property
     def _shares(self) -> Floats:

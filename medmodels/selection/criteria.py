@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from medmodels.errors import ConvergenceWarning, DataError, ModelWarning, choose, listing
 from medmodels.numerics.arrays import Floats, Mask
+from medmodels.numerics.replicates import Failure, replicate, replicate_all
 from medmodels.results import Facts
 from medmodels.results.likelihood import information_criteria
 from medmodels.selection.folds import Folds
@@ -71,9 +72,16 @@ class Judge:
     def __call__(self, models: Mask) -> Floats:
         """A value for each row of `models`; NaN for one that cannot be fitted."""
         new = {key: model for model in models if (key := model.tobytes()) not in self.known}
-        values = np.zeros(len(new))
-        for fold in self.folds or [None]:  # one fold's rows at a time
-            values += [self._measure(model, fold) for model in new.values()]
+        values, fresh = np.zeros(len(new)), list(new.values())
+        if folds := self.folds:  # one fold's rows at a time
+            parts = replicate_all(partial(self._held_out, folds, fresh), range(len(folds)), "Folds")
+        else:
+            parts = [replicate(self._measure, fresh, "Subsets")]
+        for part in parts:
+            for j, own in enumerate(part):
+                if isinstance(own, Failure):
+                    self.failures[self.space.text(fresh[j])] = own.cause
+                values[j] += np.nan if isinstance(own, Failure) else own
         self.known.update(zip(new, values.tolist(), strict=True))
         return np.array([self.known[model.tobytes()] for model in models])
 
@@ -107,17 +115,19 @@ class Judge:
             )
         ]
 
-    def _measure(self, model: Mask, fold: Any) -> float:
+    def _measure(self, model: Mask) -> float:
         candidates, free = self.candidates, self.space.span(model)
-        try:
-            if fold:
-                return float(fold[1](candidates.solve(free, fold[0]).coef[None])[0])
-            if self.name in BY_SIZE:
-                return float(self.by_size(*candidates.likelihood(free), free.shape[1]))
-            return candidates.measure(self.name, free)
-        except DataError as error:
-            self.failures[self.space.text(model)] = str(error)
-            return np.nan
+        if self.name in BY_SIZE:
+            return float(self.by_size(*candidates.likelihood(free), free.shape[1]))
+        return candidates.measure(self.name, free)
+
+    def _held_out(self, folds: Folds, models: list[Mask], fold: int) -> list[float | Failure]:
+        rest, held = folds.split(fold)
+
+        def deviance(model: Mask) -> float:
+            return float(held(self.candidates.solve(self.space.span(model), rest).coef[None])[0])
+
+        return replicate(deviance, models, "")
 
     @cached_property
     def _likelihood_sizes(self) -> tuple[float, int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,8 +48,9 @@ class Folds:
     def __str__(self) -> str:
         return f"{len(self)} folds by {self.name}"
 
-    def __iter__(self) -> Iterator[tuple[Loss, Callable[[Floats], Floats]]]:
-        return (self.candidates.loss.split(self.codes == fold) for fold in range(len(self)))
+    def split(self, fold: int) -> tuple[Loss, Callable[[Floats], Floats]]:
+        """The loss of the other folds, and this one's deviance."""
+        return self.candidates.loss.split(self.codes == fold)
 
     @property
     def shares(self) -> Floats:

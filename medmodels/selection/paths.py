@@ -11,6 +11,7 @@ import pandas as pd
 
 from medmodels.errors import ConvergenceWarning, DataError, ModelWarning, checked_options, choose
 from medmodels.numerics.arrays import Floats, as_numbers
+from medmodels.numerics.replicates import replicate_all
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Candidates, Facts, Results
 from medmodels.selection.criteria import check_has_variance, read_criterion
@@ -240,10 +241,16 @@ def _cross_validate(
     layout: Layout, penalty: Penalty, folds: Folds, levels: Floats
 ) -> dict[str, Floats]:
     """The held-out deviance per unit of weight, and its standard error between the folds."""
-    shares, losses = folds.shares, np.full((len(folds), len(levels)), np.nan)
-    for fold, (rest, held) in enumerate(folds):
+    shares = folds.shares
+
+    def held_out(fold: int) -> Floats:
+        rest, held = folds.split(fold)
         coefs = Tracer.of(layout, penalty, rest, 1 - shares[fold]).follow(levels, None).coefs
-        losses[fold, : len(coefs)] = held(coefs @ layout.to_working.T)
+        return np.append(
+            held(coefs @ layout.to_working.T), np.full(len(levels) - len(coefs), np.nan)
+        )
+
+    losses = np.array(replicate_all(held_out, range(len(folds)), "Folds"))
     losses /= shares[:, None] * layout.space.candidates.weights.sum()
     with np.errstate(invalid="ignore", over="ignore"):  # a held-out deviance can be infinite
         means = shares @ losses

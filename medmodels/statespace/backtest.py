@@ -10,12 +10,14 @@ import pandas as pd
 
 from medmodels.errors import DataError, ModelWarning, warn
 from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.replicates import replicate_all
 from medmodels.statespace.trends import Model, Projection, Targets, Windows
 
 METHODS = ("fitted", "tuned", "tuned_in_sample", "baseline")
 LIMITS = ["mean", "se", "lower", "upper"]
 # Multipliers of the disturbances' variances against the noise's. Ties go to the one nearest 1.
 _RATIOS = 10 ** (np.array(sorted(range(-12, 13), key=abs)) / 3)
+_WINDOWS = 100  # in one job
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +79,9 @@ class Rehearsal:
 
     @cached_property
     def variances(self) -> Floats:
-        return self.model.fit(self.windows)[0]
+        parts = (slice(k, k + _WINDOWS) for k in range(0, len(self.origins), _WINDOWS))
+        windows = [Windows(self.windows.series[own], self.windows.lengths[own]) for own in parts]
+        return np.vstack([own[0] for own in replicate_all(self.model.fit, windows, "Backtest")])
 
     def project(self, method: str) -> Projection:
         if method == "baseline":

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from medmodels.errors import checked_options, choose
+from medmodels.errors import DataError, checked_options, choose
 from medmodels.results import Comparable, Facts, Test
+from medmodels.results.protocol import Sampling
 from medmodels.survival.cohort import build_cohort
 from medmodels.survival.hazard_results import HazardResults
 from medmodels.survival.prediction import Predictor
@@ -83,6 +84,10 @@ class CaseCohortResults(HazardResults):
         z = cohort.z @ np.linalg.solve(basis.transform[kept], estimate.transform[kept])
         estimate = replace(estimate, basis=replace(estimate.basis, centres=basis.centres))
         return Predictor(frame, self._follow_up, replace(cohort, z=z), estimate)
+
+    @property
+    def _sampling(self) -> Sampling:
+        raise DataError("A case-cohort sample is not of independent subjects. Use its own errors.")
 
     @property
     def _title(self) -> str:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 
 from medmodels.errors import DataError, FormulaError, checked_options
-from medmodels.formula import Grammar, Surv, read_response
-from medmodels.numerics.arrays import tally
+from medmodels.formula import Frame, Grammar, Groups, Surv, as_labels, read_response
+from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.families import resolve_family
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, Facts
+from medmodels.results.protocol import Sampling
 from medmodels.survival.cox_fit import fit_cox
 from medmodels.survival.cox_results import CoxResults
-from medmodels.survival.follow_up import read_ids
+from medmodels.survival.follow_up import as_surv, read_ids
+from medmodels.survival.timeline import spans
 
 _GRAMMAR = Grammar(
     "clogit", frozenset(["offset", "strata", "cluster"]), roles=("id",), baseline=True
@@ -71,12 +73,21 @@ def clogit(
     response = read_response(frame, resolve_family("binomial", None))
     if not (response.is_binary and response.event and (response.trials == 1).all()):
         raise DataError(f"{frame.response_name} must say of each row whether it is a case.")
-    cases, sets = response.outcome.y, frame.strata.factor.codes
+    cases = Surv(None, np.ones(len(frame.x)), response.outcome.y, response.event)
+    return _fit(call, replace(frame, response=cases))
+
+
+def _fit(call: Call, frame: Frame) -> ClogitResults:
+    assert frame.strata
+    cases, sets, ties = (
+        as_surv(frame.response, "").status,
+        frame.strata.factor.codes,
+        call.options["ties"],
+    )
     n_cases = tally(sets, cases if frame.counts is None else cases * frame.counts)
     n_mixed = int(((n_cases > 0) & (n_cases < tally(sets, frame.counts))).sum())
     if not n_mixed:
         raise DataError(f"No set of {frame.strata.name} has both a case and a control.")
-    frame = replace(frame, response=Surv(None, np.ones(len(cases)), cases, response.event))
     if ties == "exact" and n_cases.max() == 1:  # all the rules are then exact
         frame = replace(frame, options={**frame.options, "ties": "breslow"})
     with own_threads(*frame.x.shape):
@@ -98,6 +109,23 @@ class ClogitResults(CoxResults):
     @property
     def _ratio(self) -> str:
         return "Odds ratio"
+
+    @property
+    def _sampling(self) -> Sampling:
+        return Sampling(self._frame.strata)
+
+    def _repeated(self, counts: Floats) -> Self:
+        """Frequency weights would repeat rows within their sets."""
+        strata = self._frame.strata
+        assert strata
+        bounds, copies = spans(np.zeros(len(counts), np.intp), counts.astype(np.intp))
+        rows = np.arange(len(counts)).repeat(np.diff(bounds))
+        sets = as_labels(strata.factor.codes[rows] * counts.max() + copies, "")
+        frame = replace(self._frame.repeated(rows), strata=Groups(strata.name, sets))
+        return cast("Self", _fit(self._call, frame))
+
+    def _copies(self, subjects: Groups | None) -> None:
+        return None
 
     def _check_has_time(self) -> None:
         raise DataError("Matched sets have no time or baseline, so only their odds are predicted.")

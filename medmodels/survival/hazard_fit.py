@@ -265,7 +265,7 @@ class Hazards(PrintsSummary):
             margins = Reference().critical(alpha) * errors
             is_clear = values > margins / 2
             ratios = np.exp(np.divide(margins, values, out=np.zeros(len(at)), where=is_clear))
-            upper = np.where(is_clear, values * ratios, np.e**2 * margins / 2)
+            upper = np.where(is_clear, values * ratios, np.exp(2) * margins / 2)
             band = np.column_stack([values, errors, is_clear * values / ratios, upper])
             band[(at < low) | (at > high)] = np.nan
             bands[label] = pd.DataFrame(

@@ -1,0 +1,34 @@
+"""The replicates that gave no result."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from medmodels.errors import DataError
+from medmodels.numerics.replicates import Failure
+from medmodels.results import Results
+
+_SHOWN = 3
+
+
+def check_converged(fit: Any) -> None:
+    if isinstance(fit, Results) and not fit.converged:
+        raise DataError(str(fit.warnings[-1]) if fit.warnings else "The fit did not converge.")
+
+
+def count_failures(found: Iterable[Any]) -> pd.Series[int]:
+    """By cause, from the commonest."""
+    counts = Counter(own.cause for own in found if isinstance(own, Failure))
+    index = pd.Index([cause for cause, _ in counts.most_common()], dtype=object, name="cause")
+    return pd.Series([counts[cause] for cause in index], index, "int64", "replicates")
+
+
+def describe_failures(failures: pd.Series[int]) -> list[str]:
+    lines = [f"{n} failed: {cause}" for cause, n in failures[:_SHOWN].items()]
+    return lines + [f"{failures[_SHOWN:].sum()} failed for other causes."] * (
+        len(failures) > _SHOWN
+    )
