@@ -1,6 +1,8 @@
 """The change-point model, against a brute-force likelihood and a known truth."""
 
 import pickle
+import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -90,7 +92,7 @@ def test_the_likelihood_and_its_gradient(effects, options):
     data = trial(14)
     fit = mm.changepoint(f"y ~ arm {effects}", data, **OPTIONS, **BRIEF, **options)
     study, units, point = fit._study, fit._units, fit._posterior.sample.pooled[7].copy()
-    density = Knots(study, study.grid(fit._panels))
+    density = Knots(study, study.grid(fit._panels.halved()))
 
     def value(at):
         density.evaluate(at)
@@ -158,6 +160,24 @@ def test_it_recovers_the_truth():
     assert fit.variogram("week")["variogram"].max() < 0.7
 
 
+def test_sharp_data_and_data_with_no_bend():
+    data = trial(20)
+    gaps, noise = data["week"] - data["knot"], np.random.default_rng(0).normal(size=len(data))
+    sharp = mm.changepoint(
+        "y ~ 1 | id",
+        data.assign(y=data["level"] + gaps.clip(upper=0) + noise / 10),
+        time="week",
+        seed=1,
+    )
+    assert sharp.converged
+    assert sharp.effective_df == pytest.approx(6, abs=1.5)
+    options = {"time": "Days", "knot": "common", "seed": 1, "draws": 300}
+    with warnings.catch_warnings(action="ignore", category=mm.ConvergenceWarning):
+        line = mm.changepoint("Reaction ~ 1 | Subject", mm.datasets.load("sleepstudy"), **options)
+    assert np.allclose(line.predict({"Days": [2, 8]}, effects="population"), [272, 335], atol=6)
+    assert line.effective_df > 0
+
+
 def test_units_order_and_frequencies_leave_the_posterior():
     data = trial(14)
     fit = mm.changepoint("y ~ arm | id", data, **OPTIONS, **BRIEF)
@@ -169,7 +189,9 @@ def test_units_order_and_frequencies_leave_the_posterior():
         (fit, fit.update(data=days)),
         (fit.update(data=twice), fit.update(options={"freq_weights": np.full(len(data), 2)})),
     ):
-        assert np.allclose(first._study.mode()[0], second._study.mode()[0], atol=1e-3)
+        assert np.allclose(
+            *(replace(f._study, power=1).mode()[1] for f in (first, second)), atol=1e-3
+        )
     assert str(pickle.loads(pickle.dumps(fit)).summary()) == str(fit.summary())
     assert fit.update().draws.equals(fit.draws)
 

@@ -85,8 +85,8 @@ QUOTED = {
         and v["steps"].terms == v["subsets"].terms
     ),
     "viral_decay": lambda v: (
-        v["half_lives"].round(1)["estimate"].tolist() == [1.9, 27.4]
-        and (np.log(2) / v["rates"].loc["late"]).round().tolist() == [27, 35, 43]
+        v["half_lives"].round(1)["estimate"].tolist() == [2.0, 29.6]
+        and (np.log(2) / v["rates"].loc["late"]).round().tolist() == [30, 37, 46]
     ),
     "immune_recovery": lambda v: (
         round(v["fit"].draws["mean knot"].mean()) == 10

@@ -189,6 +189,19 @@ def test_g4_a_group_that_is_all_under_the_limit():
     )
     assert fit.caic() == pytest.approx(want.caic(), 1e-5)
     assert "-inf" in str(fit.summary())
+    with pytest.raises(mm.DataError, match="needs a likelihood"):
+        mm.drop1(fit, test="lr")
+
+
+def test_heavy_censoring():
+    sleep = mm.datasets.load("sleepstudy").assign(c=np.random.default_rng(0).normal(300, 70, 180))
+    fit = mm.lmec("Censored(Reaction, below=350) ~ Days + (Days | Subject)", sleep)
+    assert (
+        fit.variance_components(profile=True)["lower"].dropna()
+        <= fit.variance_components()["estimate"]
+    ).all()
+    sides = mm.lmec("Censored(c, left=Reaction < c, right=Reaction >= c) ~ Days | Subject", sleep)
+    assert (abs(sides.params - [251.4, 10.47]) < 3 * sides.bse).all()
 
 
 def test_m2_a_zero_variance_is_a_tobit_fit():

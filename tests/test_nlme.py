@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_close, assert_same_fit, cases
-from test_lmec import decline
+from scipy import stats
+from test_lmec import BOTH, decline
 
 import medmodels as mm
 from medmodels.formula import evaluate
@@ -65,8 +66,10 @@ def test_a_tape_has_the_value_and_the_gradient_of_its_expression(text):
     assert_close(curve.slopes.T, slopes, 1e-5)
 
 
-@pytest.mark.parametrize("response", ["y", "Censored(y, below=2, above=5)"])
-def test_a_linear_mean_gives_the_linear_model(response):
+@pytest.mark.parametrize(
+    ("response", "method"), [("y", None), (BOTH, "lindstrom-bates"), (BOTH, "ml")]
+)
+def test_a_linear_mean_gives_the_linear_model(response, method):
     data = decline()
     want = mm.lmec(f"{response} ~ arm + t + (t | id)", data)
     start = {"a": 1, "b": 1}
@@ -74,11 +77,21 @@ def test_a_linear_mean_gives_the_linear_model(response):
         ("a + b * t", "a ~ arm", "~ 1 | id"),
         ("a + b * t", "a ~ arm", "a ~ t | id"),
     ):
-        fit = mm.nlme(f"{response} ~ {formula}", data, fixed=fixed, random=random, start=start)
+        fit = mm.nlme(
+            f"{response} ~ {formula}", data, fixed=fixed, random=random, start=start, method=method
+        )
         assert list(fit.params.index) == ["a.Intercept", "a.arm", "b"]
-        for name in ("params", "llf", "cov_re", "df", "imputed", "fittedvalues"):
+        sds = np.sqrt(np.diag(want.cov_re))
+        assert (
+            np.abs((fit.cov_re.to_numpy() - want.cov_re) / np.outer(sds, sds)).max(axis=None) < 5e-4
+        )
+        for name in ("params", "llf", "df", "imputed", "fittedvalues"):
             assert_close(getattr(fit, name), getattr(want, name), 5e-4, name)
-        assert_close(fit.bse, want.bse * (240 / 237) ** 0.5, 5e-4)
+        assert_close(
+            fit.bse,
+            want.bse * (240 / 237) ** (0.5 * (method != "ml")),
+            5e-4,
+        )
         assert_close(
             [fit.icc(), fit.caic(), *fit.rsquared()],
             [want.icc(), want.caic(), *want.rsquared()],
@@ -90,7 +103,7 @@ def test_a_censored_fit_is_the_linear_fit_of_its_own_linearisation():
     data = mm.datasets.load("actg315").query("day <= 91")
     formula = "Censored(log10_rna, below=2) ~ log10(exp(p - r * day) + exp(q - s * day))"
     start = {"p": 11, "r": 0.4, "q": 7, "s": 0.03}
-    fit = mm.nlme(formula, data, random="p + q ~ 1 | patid", start=start)
+    fit = mm.nlme(formula, data, random="p + q ~ 1 | patid", start=start, method="lindstrom-bates")
     own, day = fit.predict(type="parameters"), data["day"]
     fast = 1 / (1 + np.exp(own["q"] - own["p"] + (own["r"] - own["s"]) * day))
     x = pd.DataFrame({"p": fast, "r": -day * fast, "q": 1 - fast, "s": day * (fast - 1)}) / np.log(
@@ -101,6 +114,66 @@ def test_a_censored_fit_is_the_linear_fit_of_its_own_linearisation():
     want = mm.lmec(formula, rows, offset="rest")
     assert_close([*fit.params, fit.llf], [*want.params, want.llf], 1e-4)
     assert_close(fit.random_effects["patid"], want.random_effects["patid"], 2e-3)
+
+
+@pytest.mark.parametrize("limit", [0, 60])
+def test_ml_is_the_maximum_of_a_dense_likelihood(limit):
+    data = mm.datasets.load("orange")
+    formula = f"Censored(circumference, below={limit}) ~ exp(a) * plogis((age - 100 * m) / 100 / s)"
+    fit = mm.nlme(formula, data, random="a ~ 1 | Tree", start={"a": 5, "m": 7, "s": 3}, method="ml")
+    y, age = (data[name].to_numpy().reshape(5, 7, 1) for name in ("circumference", "age"))
+    u = np.linspace(-6, 6, 3001)
+
+    def joint(point):
+        a, m, s, spread, sd = point
+        mean = np.exp(a + spread * u) / (1 + np.exp((m - age / 100) / s))
+        terms = np.where(
+            y <= limit, stats.norm.logcdf(limit, mean, sd), stats.norm.logpdf(y, mean, sd)
+        )
+        return np.exp(terms.sum(axis=1)) * stats.norm.pdf(u) * (u[1] - u[0])
+
+    def llf(point):
+        return np.log(joint(point).sum(axis=1)).sum()
+
+    best = np.array([*fit.params, fit.cov_re.iloc[0, 0] ** 0.5, fit.scale**0.5])
+    assert fit.llf == pytest.approx(llf(best), abs=1e-4)
+    steps = np.diag(2e-4 * best)
+    curvature = [
+        [
+            llf(best + a + b) - llf(best + a - b) - llf(best - a + b) + llf(best - a - b)
+            for a in steps
+        ]
+        for b in steps
+    ]
+    errors = np.sqrt(np.linalg.inv(-np.array(curvature) / 4).diagonal())
+    slopes = np.array([llf(best + a) - llf(best - a) for a in steps]) / 2
+    assert np.abs(slopes * errors).max() < 5e-3
+    assert_close(fit.bse, (errors * steps.diagonal())[:3], 5e-3)
+    shares = joint(best) / joint(best).sum(axis=1, keepdims=True)
+    assert_close(fit.random_effects["Tree"].loc[[1, 2, 3, 4, 5]], best[3] * shares @ u, 2e-3)
+    for value in fit.conf_int(method="profile").loc["s"]:
+        held = fit.update(formula.replace("/ s", f"/ {value}"), options={"start": {"a": 5, "m": 7}})
+        assert 2 * (fit.llf - held.llf) == pytest.approx(3.8415, abs=2e-3)
+    table = fit.variance_components(profile=True)
+    assert table["estimate"].between(table["lower"], table["upper"]).all()
+
+
+def test_the_default_is_ml_only_with_censoring(theoph):
+    fit = mm.nlme(ORAL, theoph, random=VARYING)
+    assert (fit.method, fit.update("Censored(conc, below=1) ~ .").method) == (
+        "lindstrom-bates",
+        "ml",
+    )
+    with pytest.raises(mm.DataError, match="Profile intervals need a likelihood"):
+        fit.conf_int(method="profile")
+
+
+def test_an_empty_cell_has_no_mean(theoph):
+    data = theoph.assign(high=theoph["Dose"] > 5)
+    with pytest.warns(mm.AliasWarning):
+        fit = mm.nlme(ORAL, data, fixed="lCl ~ heavy * high", random=VARYING)
+    means = mm.emmeans(fit, ["heavy", "high"], param="lCl").table
+    assert means["estimate"].isna().tolist() == [False, False, False, True]
 
 
 def test_order_units_labels_frequencies_and_starts_change_nothing(theoph):
@@ -130,7 +203,7 @@ def test_a_logistic_curve_starts_itself_in_either_direction(sign):
 
 
 def test_terms_of_parameters_are_tested_and_averaged(theoph):
-    fit = mm.nlme(ORAL, theoph, fixed=["lKe ~ 1", "lKa + lCl ~ heavy"], random=VARYING)
+    fit = mm.nlme(ORAL, theoph, fixed=["lKe ~ 1", "lKa + lCl ~ heavy"], random=VARYING, method="ml")
     fewer = fit.update(options={"fixed": "lKa ~ heavy"})
     statistic = mm.anova(fewer, fit)["statistic"].iloc[1]
     assert statistic == pytest.approx(2 * (fit.llf - fewer.llf))
@@ -183,6 +256,12 @@ def test_m6_predictions(theoph):
         (ORAL, {"random": "lKa ~ 1 | Subject / Dose"}, "one factor"),
         (ORAL, {"fixed": ["lKa ~ Wt", "lKa ~ 1"]}, "twice"),
         (ORAL, {"fixed": "~ Wt"}, "fixed must be"),
+        (ORAL, {"fixed": "lCl ~ Wt", "start": [-2, 0, -3]}, "start= as a dict"),
+        (
+            f"Censored(conc * (Wt < 80), below=1) {ORAL[5:]}",
+            {"fixed": "lCl ~ I(Wt >= 80)"},
+            "No finite",
+        ),
         (ORAL, {"start": [1, 2]}, "one finite number for each"),
         (ORAL, {"start": {"lke": 1}}, "start names 'lke'"),
         (ORAL, {"start": [0, 0, 0]}, "undefined in rows"),

@@ -25,11 +25,11 @@ KNOTS = {
 
 
 def visits(rng, n=320):
-    """About 830 visits from day 24 to day 180, on assays with two upper limits."""
+    """About 800 visits, on three assays. They give about the standard errors of Table 7.1."""
     subject = np.arange(n).repeat(np.minimum(rng.geometric(0.385, n), 14))
     gaps = pd.Series(rng.uniform(4, 30, len(subject)))
-    day = gaps.groupby(subject).cumsum() - gaps + 24 + rng.exponential(12, n)[subject]
-    limit = rng.choice(np.log10([75_000, 500_000, 750_000]), n, p=[0.1, 0.5, 0.4])[subject]
+    day = gaps.groupby(subject).cumsum() - gaps + 14 + rng.exponential(30, n)[subject]
+    limit = rng.choice(np.log10([75_000, 500_000, 750_000]), n, p=[0.05, 0.15, 0.8])[subject]
     return pd.DataFrame({"id": subject, "day": day, "limit": limit}).query("day <= 180")
 
 
@@ -69,9 +69,9 @@ def linear(response, data):
     return mm.lmec(f"{response} ~ early + I(day - 50) + (day | id)", data)
 
 
-def nonlinear(response, data):
+def nonlinear(response, data, method="ml"):
     start = {"b1": 1.5, "b2": 0.5, "b3": 3.5, "b4": 1.5}
-    return mm.nlme(f"{response} ~ {CURVE}", data, random="b1 ~ 1 | id", start=start)
+    return mm.nlme(f"{response} ~ {CURVE}", data, random="b1 ~ 1 | id", start=start, method=method)
 
 
 def posterior(data):
@@ -103,6 +103,8 @@ def main():
         ("nlme", set_point, nonlinear, SET_POINT),
     ):
         analyses = {name: partial(fit, response) for name, response in responses.items()}
+        if title == "nlme":
+            analyses["linearised"] = partial(fit, responses["censored"], method="lindstrom-bates")
         data = pd.concat(draw(np.random.default_rng(k)) for k in range(50))
         print(f"{len(data) / 50:.0f} rows, {(data['y'] >= data['limit']).mean():.0%} censored")
         report(mm.simulation(draw, analyses, options.replicates, truth=truth, seed=7), title)

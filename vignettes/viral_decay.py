@@ -20,6 +20,7 @@ fit = mm.nlme(
     trial,
     random="first + second + late ~ 1 | patid",
     start={"first": 11, "early": 0.4, "second": 7, "late": 0.03},
+    method="ml",
 )
 print(fit.summary())
 
@@ -34,8 +35,8 @@ fit.plot_subjects("day")
 
 # %% [markdown]
 # A triangle is a value under the limit, and the fitted curve is free to pass well below it. The
-# usual shortcuts pin it there, and so make the second phase look slower: 35 days with half the
-# limit, and 43 with the limit.
+# usual shortcuts pin it there, and so make the second phase look slower: 37 days with half the
+# limit, and 46 with the limit, where it is 30.
 
 # %%
 fits = {

@@ -77,7 +77,7 @@ def read_limits(frame: Frame) -> tuple[Response, Floats]:
         return response, np.array([response.outcome.y] * 2)
     assert value.upper is not None
     _refuse(frame, value.upper < value.stop, "has its limits the wrong way round", "")
-    if not (value.status % 2).any():
+    if not (value.status % 2).any() and not (np.ptp(value.status) and np.ptp(value.stop)):
         raise DataError(
             f"The response {frame.response_name} is censored in every row used. Is a flag the "
             "wrong way round?"

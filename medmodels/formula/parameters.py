@@ -68,6 +68,12 @@ class Parameters:
             names, levels = names + _names(name, own), {**levels, **own.levels}
         return Design(False, tuple(blocks), names, levels)
 
+    def frame_of(self, name: str) -> Frame:
+        """That of one parameter's linear model."""
+        source, side = self.source, self.source.sides[_side(name)]
+        columns = {column: source.source(column) for column in source.source_names}
+        return replace(source, design=side.design, x=side.x, sources=columns)
+
     def columns(self, rows: NewRows) -> Floats:
         return np.hstack([rows.sides[_side(name)] for name in self.tape.parameters])
 
@@ -107,7 +113,9 @@ def read_parameters(text: str, data: Any, options: Mapping[str, Any]) -> Paramet
         raise FormulaError(f"The mean {mean.text} has no parameter {listing(unused)}.")
     if both := [name for name in names if name in table]:
         raise DataError(f"{listing(both)} is both a parameter and a column. Rename one of them.")
-    if not fixed:  # the order is that of a curve's arguments, or else of the start
+    if len(fixed) < len(names):  # the order is that of a curve's arguments, or else of the start
+        if fixed and not (start is None or hasattr(start, "keys")):
+            raise DataError("With fixed= for only some parameters, give start= as a dict.")
         order = [
             *_of_curves(mean, table),
             *map(str, start.keys() if hasattr(start, "keys") else ()),

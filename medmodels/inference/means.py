@@ -84,16 +84,11 @@ def emmeans(
         raise DataError("at must be a dict of columns and values, as in {'age': [50, 70]}.")
     is_proportional = choose("weights", weights, ("equal", "proportional")) == "proportional"
     on_response = choose("type", type, ("link", "response")) == "response"
-    specs, given = _read_specs(specs, grid := Grid(fit._sources, at or {}))
+    is_part = param is not None or fit._customs.has_parameters
+    sources, columns = fit._of_parameter(param) if is_part else (fit._sources, None)
+    specs, given = _read_specs(specs, grid := Grid(sources, at or {}))
     specs, by = as_names(specs), as_names(given) + as_names(by)
-    names, has_parameters = (
-        list(fit._outcomes(fit._sources[0].x[:0])),
-        fit._customs.outcome == "parameter",
-    )
-    if param is not None and not has_parameters:
-        raise DataError("param= is for a fit of nlme.")
-    names = [choose("param", param, names)] if has_parameters else names
-    is_own = len(names) > 1
+    is_own = len(fit._outcomes(sources[0].x[:0])) > 1
     by = list(
         dict.fromkeys(grid.name(name) for name in by if not (is_own and name == "transition"))
     )
@@ -101,13 +96,13 @@ def emmeans(
 
     kept = (specs + by)[::-1]  # as in R, the first changes fastest
     x, offsets = grid.means(kept, is_proportional)
-    if has_parameters and offset is None:
-        offsets = 0 * offsets
-    elif offset is not None:
+    if columns is not None:
+        x, offsets = x @ np.eye(len(columns))[columns], 0 * offsets
+    if offset is not None:
         if (value := as_numbers("offset", offset)).ndim or not np.isfinite(value):
             raise DataError("offset must be one finite number, on the scale of the link.")
         offsets = np.full(len(x), value)
-    outcomes = {name: own for name, own in fit._outcomes(x).items() if name in names}
+    outcomes = fit._outcomes(x)
     shape = len(outcomes), *(len(grid.axes[name]) for name in kept)
     outcome, *places = np.indices(shape).reshape(len(shape), -1)
     codes = dict(zip(kept, places, strict=True))

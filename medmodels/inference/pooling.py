@@ -225,6 +225,10 @@ class PooledResults(Results):
     def _sources(self) -> Sequence[Frame]:
         return [frame for fit in self._fits for frame in fit._sources]
 
+    def _of_parameter(self, name: Any) -> tuple[Sequence[Frame], Mask]:
+        parts = [fit._of_parameter(name) for fit in self._fits]
+        return [frame for frames, _ in parts for frame in frames], parts[0][1]
+
     def _outcomes(self, x: Floats) -> Mapping[str, Floats]:
         return self._fits[0]._outcomes(x)
 

@@ -8,7 +8,7 @@ posterior mean of the complete data's.
 A residual is e + s K, for the slope s on its side of the knot. Rows and nodes are both sorted, so
 all sums over rows change one row at a time, and a subject costs its rows plus its nodes.
 
-A point is the coefficients of X; the rise, which is the first slope times the mean knot; the second
+A point is the coefficients of X; the first slope times a power of the mean knot; the second
 slope; the logs of the mean knot and of the residual SD; the effects' root, with logs on its
 diagonal; and the dropout's level and its links, to the knot and then to u[0].
 """
@@ -37,6 +37,8 @@ cdef enum:
 LINKS = {None: NONE, "log knot": LOG, "knot": LINEAR, "step": STEP}
 MAX_EFFECTS = Q
 cdef double SPREAD = 2.5  # of the half-normal prior on the root's diagonal
+cdef double RISE = 10  # the prior SD of the first slope times the mean knot
+cdef double FAR = 10  # from the prior's log mean knot. Beyond it, the sums would cancel.
 cdef int[N_RULES] ORDERS = [1, 3, 5, 9, 19, MAX_NODES]
 cdef double[N_RULES] REACHES = [0, 0.08, 0.25, 0.6, 1.2, INFINITY]  # SDs of the log hazard
 
@@ -67,6 +69,7 @@ cdef class Knots(Density):
     cdef double[::1] residuals, _logs, _shares
     cdef double[:, ::1] v, nodes, rules, _means, _squares
     cdef Py_ssize_t p, q, link, first_rate
+    cdef double power
     cdef bint is_common, has_dropout, shares_level
 
     def __init__(self, study, grid):
@@ -77,7 +80,7 @@ cdef class Knots(Density):
         self.centres, self.precisions = study.centres, study.spreads**-2
         self.is_common, self.shares_level = study.is_common, study.shares_level
         self.p, self.q, self.has_dropout = study.x.shape[1], study.z.shape[1], study.died.any()
-        self.first_rate = self.p + 4 + len(study.places)
+        self.power, self.first_rate = study.power, self.p + 4 + len(study.places)
         self.log_knots, self.log_weights, self.spans = grid.logs, np.log(grid.weights), grid.spans
         self.knots, n = np.exp(grid.logs), len(study.ends)
         self.residuals, self.v = np.empty(len(study.y)), np.empty(study.z.shape)
@@ -92,14 +95,17 @@ cdef class Knots(Density):
 
     cdef double log_density(self, const double* point, double* gradient) noexcept nogil:
         cdef Py_ssize_t i, j, p = self.p, q = self.q, d = self.centres.shape[0]
-        cdef double value = 0, gap
+        cdef double value = 0, gap, twist
         cdef Model m, slopes
         memset(&m, 0, sizeof(Model))
         memset(&slopes, 0, sizeof(Model))
         memset(gradient, 0, d * sizeof(double))
         m.log_knot, m.mean_knot = point[p + 2], exp(point[p + 2])
         m.precision = exp(-2 * point[p + 3])
-        m.before, m.after = point[p] / m.mean_knot, point[p + 1]
+        if fabs(m.log_knot - self.centres[p + 2]) > FAR:
+            return -INFINITY
+        twist = exp(-self.power * m.log_knot)
+        m.before, m.after = point[p] * twist, point[p + 1]
         for j in range(self.places.shape[0]):
             i = self.places[j]
             m.root[i] = point[p + 4 + j] if i % (q + 1) else exp(point[p + 4 + j])
@@ -114,8 +120,12 @@ cdef class Knots(Density):
                 value += self.add_subject(i, &m, point, &slopes, gradient, q)
         self.likelihood = value = value - self.y.shape[0] * point[p + 3]
 
-        gradient[p], gradient[p + 1] = slopes.before / m.mean_knot, slopes.after
-        gradient[p + 2] = slopes.log_knot - slopes.before * m.before
+        gap = m.before * m.mean_knot / RISE
+        value += (1 - self.power) * m.log_knot - gap * gap / 2
+        slopes.before -= gap * m.mean_knot / RISE
+        slopes.log_knot += 1 - self.power - gap * gap
+        gradient[p], gradient[p + 1] = slopes.before * twist, slopes.after
+        gradient[p + 2] = slopes.log_knot - self.power * slopes.before * m.before
         gradient[p + 3] = slopes.precision - self.y.shape[0]
         for j in range(self.places.shape[0]):
             i = self.places[j]

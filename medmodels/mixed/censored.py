@@ -44,6 +44,8 @@ class CensoredFit(NamedTuple):
         those that do not.
     linear
         The fit itself, if no row is censored.
+    covs
+        The posterior covariances of the standard effects, if they came with the fit.
     """
 
     peak: Peak
@@ -58,6 +60,7 @@ class CensoredFit(NamedTuple):
     tolerance: float = np.inf
     error: float = 0.0
     linear: LinearFit | None = None
+    covs: Floats | None = None
 
     def warnings(self) -> list[ModelWarning]:
         message = (
@@ -129,7 +132,7 @@ class CensoredProblem:
             FAMILIES["gaussian"], self.x, outcome, linear.structure, constants, *one, high
         )
         if rules:
-            rules.give_to(likelihood)
+            likelihood.use(*rules.laid_out())
         return likelihood
 
     def moments(self, fit: CensoredFit) -> Floats:
@@ -158,6 +161,8 @@ class CensoredProblem:
 
     def posterior_covs(self, fit: CensoredFit) -> Floats:
         """Those of the standard effects: the change in their posterior means with the prior's."""
+        if fit.covs is not None:
+            return fit.covs
         structure, point = self.linear.structure, self.point(fit)
         (grouping,), offset = structure.groupings, np.zeros(len(self.x))
         loaded, sums = grouping.z @ structure.roots(point[self.roots])[0], grouping.n_levels
@@ -216,7 +221,7 @@ class CensoredProblem:
         """The same rules if they serve, or else better ones; and what finer ones would add."""
 
         def values(own: Rules, groups: Mask) -> Floats:
-            own.give_to(likelihood, groups)
+            likelihood.use(*own.laid_out(groups))
             likelihood.evaluate(point)
             return likelihood.by_group.copy()
 
@@ -233,14 +238,14 @@ class CensoredProblem:
             axes = rules.axes
             if grouping.size > 1:
                 values(Rules.single(*gaps.shape), poor)  # for the modes
-                axes = self._axes(point, likelihood.modes)
+                axes = self.axes(point, likelihood.modes)
             fresh = rules.afresh(poor, axes)
             rules, left = fresh.refined(values, poor, tolerance / 3)
             gaps[poor] = left[poor]
-        rules.give_to(likelihood)
+        likelihood.use(*rules.laid_out())
         return rules, gaps
 
-    def _axes(self, point: Floats, modes: Floats) -> Floats:
+    def axes(self, point: Floats, modes: Floats) -> Floats:
         """By group, the directions in which its limits bend the posterior, from the most."""
         grouping, linear, (q, codes) = (
             self.grouping,

@@ -14,11 +14,12 @@ from medmodels.mixed.courses import HasCourses
 from medmodels.mixed.mixed_results import MixedResults, Surface
 from medmodels.mixed.posterior import Posterior
 from medmodels.mixed.small_sample import SmallSampleResults
+from medmodels.numerics._newton import Objective
 from medmodels.numerics._quasi_newton import Climber
 from medmodels.numerics._truncated import truncated_moments
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.threads import SERIAL_BLAS
-from medmodels.results import Comparable, Customs, Facts
+from medmodels.results import Comparable, Customs, Facts, Held
 from medmodels.results.components import Components
 
 _SIDES = ["none", "left", "right", "interval"]
@@ -86,18 +87,26 @@ class LMECResults(SmallSampleResults, MixedResults, HasCourses):
         return found if fit.linear else found._replace(covs=[problem.posterior_covs(fit)])
 
     def _surface(self) -> Surface:
-        problem, unit = self._problem, self._problem.linear.rows.unit
-        objective = problem.likelihood(self._fit.rules)
+        objective = self._problem.likelihood(self._fit.rules)
+        return self._surface_of(
+            objective, self._problem.point(self._fit), self._problem.linear.rows.unit
+        )
+
+    def _surface_of(self, objective: Objective, start: Floats, unit: float) -> Surface:
         with SERIAL_BLAS:
-            best = Climber(objective, np.empty(0), near=1e-8).climb(problem.point(self._fit)).coef
+            best = Climber(objective, np.empty(0), near=1e-8).climb(start).coef
 
         def components(point: Floats) -> Components:
-            sd = float(np.exp(point[-1]))
-            return replace(
-                self._components, theta=point[problem.roots] / sd, scale=(unit * sd) ** 2
+            sd, root = (
+                float(np.exp(np.clip(point[-1], -30, 30))),
+                point[self._problem.roots].clip(-1e20, 1e20),
             )
+            return replace(self._components, theta=root / sd, scale=(unit * sd) ** 2)
 
         return Surface(objective, best, objective.information.copy(), components)
+
+    def _held(self, contrasts: Floats) -> Held | None:
+        return None if self._estimate.divergence else super()._held(contrasts)
 
     @property
     def _ml_llf(self) -> float:
@@ -128,7 +137,7 @@ class LMECResults(SmallSampleResults, MixedResults, HasCourses):
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         part = super()._comparable()
-        if self._fit.linear:
+        if not self._problem.is_censored.any():
             return part
         response = *self._limits, self._response.outcome.weights
         return part._replace(kind="censored", response=response, measure="censored values")

@@ -113,7 +113,7 @@ def changepoint(
 def _fit(call: Call, frame: Frame, plan: Plan, links: list[str]) -> ChangePointResults:
     effects = read_effects(frame)
     study, units, basis = _lay_out(frame, effects, links, call.options["knot"] == "common")
-    centre, factor, panels = study.mode()
+    study, centre, factor, panels = study.mode()
     names = [*frame.design.names, *SLOPES]
     whole = _with_slopes(basis)
 
@@ -198,7 +198,7 @@ def _lay_out(
     ends, died = _read_dropout(frame, rows, bounds)
     places, p = effects.structure.places, x.shape[1]
     is_diagonal = places % (grouping.size + 1) == 0
-    priors = [(0.0, 10.0)] * (p + 2)
+    priors = [(0.0, 10.0)] * p + [(0, np.inf), (0, 10)]
     priors += [(np.log(np.median(times[times > 0]) / units.time), 2), (np.log(0.5), 2.5)]
     priors += [(-0.5, np.inf) if own else (0, 2.5) for own in is_diagonal]
     if died.any():
@@ -252,7 +252,11 @@ def _read_dropout(frame: Frame, rows: Indices, bounds: Indices) -> tuple[Floats,
             "differs within a subject",
         ),
         (span.stop[rows] <= 0, "is not at a positive time"),
-        ((times > span.stop[rows] * (1 + 1e-9)) & (span.status[rows] > 0), "comes before a visit"),
+        # The last visit may come a little after the planned end of follow-up.
+        (
+            times > span.stop[rows] * np.where(span.status[rows], 1 + 1e-9, 1.25),
+            "comes before a visit",
+        ),
     ):
         if bad.any():
             raise DataError(f"The dropout {problem}, in {frame.rows.name(np.unique(rows[bad]))}.")

@@ -40,7 +40,10 @@ class Units(NamedTuple):
 
     def working(self, study: Study, points: Floats) -> Floats:
         p, slope = len(self.levels), self.response / self.time
-        slopes = slope * points[:, p] * np.exp(-points[:, p + 2]), slope * points[:, p + 1]
+        slopes = (
+            slope * points[:, p] * np.exp(-study.power * points[:, p + 2]),
+            slope * points[:, p + 1],
+        )
         return np.column_stack([self.levels + self.response * points[:, :p], *slopes])
 
     def roots(self, study: Study, points: Floats) -> Floats:
@@ -298,7 +301,7 @@ class ChangePointResults(SampledResults, HasCourses):
 
     @cached_property
     def _deviances(self) -> tuple[float, float]:
-        """Its posterior mean, and its value at the posterior mean."""
+        """Its posterior mean, and its value at the posterior mean or, if less, at the best draw."""
         study, units = self._study, self._units
         points = np.vstack([self._thinned(_DRAWS), self._posterior.sample.pooled.mean(axis=0)])
         constant = (
@@ -306,7 +309,7 @@ class ChangePointResults(SampledResults, HasCourses):
         )
         constant += 2 * study.died.sum() * np.log(units.time)
         deviances = constant - 2 * study.log_likelihoods(self._panels, points)
-        return float(deviances[:-1].mean()), float(deviances[-1])
+        return float(deviances[:-1].mean()), float(deviances.min())
 
     @property
     def _effects(self) -> list[Floats]:
@@ -339,7 +342,7 @@ class ChangePointResults(SampledResults, HasCourses):
     @staticmethod
     def _criteria(fits: Sequence[Any]) -> Criteria:
         check_same_data([fit._frame for fit in fits], [fit._limits[:1] for fit in fits])
-        if len({fit._call.options["dropout"] for fit in fits}) > 1:
+        if len({(fit._study.ends.tobytes(), fit._study.died.tobytes()) for fit in fits}) > 1:
             return Criteria({}, ["No DIC is shown: the fits differ in dropout=."])
         return Criteria({"DIC": [f.dic for f in fits], "pD": [f.effective_df for f in fits]}, [])
 

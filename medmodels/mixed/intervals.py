@@ -62,7 +62,7 @@ def profile_range(
                 constraints=inside,
                 options={"ftol": 1e-12, "maxiter": 200},
             ).x
-            if likelihood(tuple(point))[0] > floor - 1e-6:
+            if likelihood(tuple(point))[0] > floor - 1e-6 - objective.noise:
                 found.append(sign * value_at(point))
         return sign * min(found, default=np.nan)
 

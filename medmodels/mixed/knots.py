@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +59,7 @@ class Study:
     """Rows by subject and time. The response has an SD of 1, and the last time is 1.
 
     `ends` and `died` are each subject's dropout. A point, as in `Knots`, has a normal prior with
-    these `centres` and `spreads`.
+    these `centres` and `spreads`, but for the entries whose priors `Knots` has.
     """
 
     x: Floats
@@ -76,6 +76,7 @@ class Study:
     is_common: bool
     centres: Floats
     spreads: Floats
+    power: float = 1.0
 
     @property
     def owners(self) -> Indices:
@@ -85,17 +86,22 @@ class Study:
         n = len(self.ends)
         return Grid(np.zeros(n), np.ones(n), np.arange(n + 1)) if self.is_common else panels.grid()
 
-    def mode(self) -> tuple[Floats, Floats, Panels]:
-        """The best of several, a root of the covariance there, and panels that serve around it."""
+    def mode(self) -> tuple[Study, Floats, Floats, Panels]:
+        """The best of several, a root of the covariance there, and panels that serve around it.
+
+        They are those of a study whose `power` straightens the ridge of the first slope and the
+        knot.
+        """
         shares = np.linspace(0.1, 0.9, 9 if self.is_common else 3)
         knots = np.quantile(self.times[self.times > 0], shares) * (0.97 if self.is_common else 0.5)
         _, point, _ = max((self._climb(self._start(k)) for k in knots), key=lambda own: own[0])
-        for _ in range(2):
-            _, point, information = self._climb(point)
-        values, axes = np.linalg.eigh(np.nan_to_num(information))
-        factor = axes / np.sqrt(values.clip(0.2))
+        _, point, factor = self._climb(point)
+        (rise, _, knot), p = factor[self.x.shape[1] :][:3], self.x.shape[1]
+        power = float(np.clip(1 - rise @ knot / (knot @ knot) / point[p], 0, 1))
+        point[p] *= np.exp((power - 1) * point[p + 2])
+        _, point, factor = (study := replace(self, power=power))._climb(point)
         around = np.ascontiguousarray(point + 2 * np.hstack([factor, -factor]).T)
-        return point, factor, self._panels(point, around)
+        return study, point, factor, study._panels(point, around)
 
     def errors(self, panels: Panels, points: Floats) -> Floats:
         """What finer panels would add to the log-likelihood at each point."""
@@ -121,7 +127,8 @@ class Study:
     def _climb(self, start: Floats) -> tuple[float, Floats, Floats]:
         density = Knots(self, self.grid(self._panels(start, start[None])))
         point = Climber(density, np.empty(0), 1e-2, is_rough=True).climb(start).coef
-        return np.nan_to_num(density.value, nan=-np.inf), point, density.information
+        values, axes = np.linalg.eigh(np.nan_to_num(density.information))
+        return np.nan_to_num(density.value, nan=-np.inf), point, axes / np.sqrt(values.clip(0.2))
 
     def _panels(self, centre: Floats, points: Floats) -> Panels:
         """They end at the visits, and are halved until that changes little at the `points`."""

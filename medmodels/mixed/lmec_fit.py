@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import FormulaError, ModelWarning, checked_options
-from medmodels.formula import Effects, Frame, Grammar, Response, read_effects, read_limits
+from medmodels.errors import DataError, FormulaError, ModelWarning, checked_options
+from medmodels.formula import Effects, Grammar, Response, read_effects, read_limits
 from medmodels.mixed.censored import CensoredFit, CensoredProblem
 from medmodels.mixed.censored_results import LMECResults
 from medmodels.mixed.linear import LinearProblem, check_identified
@@ -83,7 +83,16 @@ def lmec(
     check_method(ddf, False, METHODS)
     frame = call.frame(_GRAMMAR)
     response, limits = read_limits(frame)
-    whole, kept, divergence = _separation(frame, limits)
+    whole, kept, divergence = find_divergence(frame.x, limits, frame.design.intercept) or (
+        None,
+        None,
+        None,
+    )
+    if (
+        kept is not None
+        and np.bincount(frame.random[0].groups.factor.codes[kept]).max(initial=0) < 2
+    ):
+        raise DataError("So many responses are censored that no finite estimate exists.")
     effects = read_effects(frame, kept)
     if len(effects.factors) > 1:
         names = " and ".join(factor.groups.name for factor in effects.factors)
@@ -144,13 +153,13 @@ def parts_of_results(
     }
 
 
-def _separation(
-    frame: Frame, limits: Floats
-) -> tuple[Basis, Indices, Divergence] | tuple[None, None, None]:
+def find_divergence(
+    x: Floats, limits: Floats, intercept: bool
+) -> tuple[Basis, Indices, Divergence] | None:
     """If some coefficients run off: the basis of all rows, the rows that are left, and the way."""
-    sides, rows = 1.0 * np.isinf(limits[1]) - np.isinf(limits[0]), np.arange(len(frame.x))
+    sides, rows = 1.0 * np.isinf(limits[1]) - np.isinf(limits[0]), np.arange(len(x))
     if sides.any():
-        basis = working_matrix(frame.x, rows, intercept=frame.design.intercept)[1]
-        if found := find_separation(frame.x, rows, sides, basis, frame.design.intercept):
+        basis = working_matrix(x, rows, intercept=intercept)[1]
+        if found := find_separation(x, rows, sides, basis, intercept):
             return basis, rows[~found[0]], found[1]
-    return None, None, None
+    return None

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from medmodels.errors import DataError, checked_options, listing
-from medmodels.formula import new_rows, read_effects, read_limits, read_parameters
+from medmodels.errors import DataError, checked_options, choose, listing
+from medmodels.formula import Parameters, new_rows, read_effects, read_limits, read_parameters
+from medmodels.mixed.integrated import Integrated
 from medmodels.mixed.linear import check_identified
-from medmodels.mixed.lmec_fit import METHODS, parts_of_results
+from medmodels.mixed.lmec_fit import METHODS, find_divergence, parts_of_results
 from medmodels.mixed.nlme_results import NLMEResults
 from medmodels.mixed.nonlinear import NonlinearProblem, by_parameter
 from medmodels.mixed.response import relative_weights
 from medmodels.mixed.small_sample import check_method
 from medmodels.mixed.starts import first_coefficients
 from medmodels.numerics._curve import Curve
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, alias_warnings
@@ -30,6 +32,7 @@ def nlme(
     fixed: Any = None,
     random: str | None = None,
     start: Any = None,
+    method: str | None = None,
     ddf: str = "satterthwaite",
     subset: Any = None,
     offset: Any = None,
@@ -38,7 +41,7 @@ def nlme(
     missing: str = "drop",
     env: Mapping[str, Any] | None = None,
 ) -> NLMEResults:
-    """Fit a nonlinear mixed model, by Lindstrom and Bates's approximate maximum likelihood.
+    """Fit a nonlinear mixed model.
 
     Parameters
     ----------
@@ -55,6 +58,9 @@ def nlme(
     start : dict or list, optional
         Values by the name of a parameter or of a coefficient, or in their order. A mean that is one
         of R's five curves needs none.
+    method : {"lindstrom-bates", "ml"}, optional
+        R's linearisation, which is the default if no row is censored. Or else maximum likelihood by
+        adaptive quadrature, which takes longer and is free of the linearisation's bias.
     ddf, data, subset, offset, weights, freq_weights, missing, env
         As in `lmec`.
 
@@ -80,6 +86,8 @@ def nlme(
     """
     call = Call.of(nlme, locals())
     check_method(ddf, False, METHODS)
+    if method is not None:
+        choose("method", method, ("lindstrom-bates", "ml"))
     with SERIAL_BLAS:
         return _fit(call)
 
@@ -116,18 +124,35 @@ def _fit(call: Call) -> NLMEResults:
         relative_weights(response, rows)[0],
         aliased,
     )
-    (linear, basis, fit, coef), solution = problem.fit(start)
+    _check_finite(parameters, curve.slopes[:, parameters.owners] * x, limits)
+    method = call.options["method"] or ("ml" if problem.margins.any() else "lindstrom-bates")
+    first, solution = problem.fit(start, is_rough=method == "ml")
+    linear, basis, fit, coef = Integrated(problem, first).fit() if method == "ml" else first
+    solution = fit.peak.solution if method == "ml" else solution
 
     (grouping,) = linear.linear.structure.groupings
     slopes[rows] = grouping.z @ np.linalg.inv(grouping.transform)
     frame = parameters.linearised(x, slopes, call.options)
     working = np.asarray(np.linalg.solve(basis.transform[~aliased], coef[~aliased]))
-    cov = fit.cov * len(rows) / (len(rows) - basis.rank)  # as in R's summary
+    cov = fit.cov * len(rows) / (len(rows) - basis.rank * (method != "ml"))  # as in R's summary
     warnings = alias_warnings(frame, basis)
     return NLMEResults(
         _frame=frame,
         _estimate=Estimate(basis, basis.transform, working, cov),
         _nonlinear=problem,
+        _first=first,
+        method=method,
         converged=solution.converged,
         **parts_of_results(call, response, limits, effects, linear, fit, solution, warnings),
     )
+
+
+def _check_finite(parameters: Parameters, x: Floats, limits: Floats) -> None:
+    if found := find_divergence(np.asfortranarray(x), limits, intercept=False):
+        _, kept, divergence = found
+        names = [parameters.design.names[j] for j in np.flatnonzero(divergence.limits != 0)]
+        raise DataError(
+            f"No finite estimate exists for {listing(names)}: the responses are all censored on "
+            f"one side in {parameters.source.rows.name(np.setdiff1d(np.arange(len(x)), kept))}. "
+            "Leave out those rows, or the term."
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,12 +15,16 @@ from scipy.special import ndtri
 from medmodels.errors import DataError, checked_options, choose
 from medmodels.formula import Frame, NewRows, Parameters, new_rows, update_expression
 from medmodels.mixed.censored_results import LMECResults
-from medmodels.mixed.nonlinear import NonlinearProblem, by_parameter
+from medmodels.mixed.integrated import Integrated
+from medmodels.mixed.mixed_results import Surface
+from medmodels.mixed.nonlinear import Linearised, NonlinearProblem, by_parameter
 from medmodels.numerics._curve import Curve
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics._quasi_newton import Climber
+from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.points import hermite_grid, sobol_points
-from medmodels.numerics.restricted import holding
-from medmodels.results import Comparable, Customs
+from medmodels.numerics.restricted import Restricted, holding
+from medmodels.numerics.threads import SERIAL_BLAS
+from medmodels.results import Comparable, Customs, Held
 from medmodels.results.links import IDENTITY, Link
 
 _NAGQ = {1: 31, 2: 15, 3: 9}
@@ -35,14 +39,16 @@ class NLMEResults(LMECResults):
     params : Series
         A parameter with terms has a coefficient for each, such as ``Asym.arm[T.drug]``.
     llf, aic, bic : float
-        Of the model as it is linearised about the fit. So are `icc`, `caic` and the profile limits
-        of the variance components.
+        Under Lindstrom and Bates's `method`, those of the model as it is linearised about the fit.
+        `icc` and `caic` always are.
     """
 
-    _customs = Customs(follows="lmerTest", outcome="parameter")
+    _customs = Customs(follows="lmerTest", has_parameters=True)
     _is_curved = True
 
     _nonlinear: NonlinearProblem
+    _first: Linearised
+    method: str
 
     @checked_options
     def predict(
@@ -112,11 +118,8 @@ class NLMEResults(LMECResults):
 
     def _values(self, rows: NewRows, effects: Floats | None) -> Floats:
         parameters = self._parameters
-        values = by_parameter(parameters, parameters.columns(rows), self._estimate.finite)
-        if effects is not None:
-            owners = np.eye(values.shape[1])[parameters.random_owners]
-            values += (parameters.random_columns(rows) * effects) @ owners
-        return values
+        own = None if effects is None else parameters.random_columns(rows) * effects
+        return by_parameter(parameters, parameters.columns(rows), self._estimate.finite, own)
 
     def _mean(self, rows: NewRows, effects: Floats | None) -> tuple[Floats, Floats]:
         """With its derivatives in the parameters."""
@@ -153,16 +156,35 @@ class NLMEResults(LMECResults):
         draws = rng.normal(size=(n, len(groups), len(self._loading))) @ self._loading.T
         return np.array([self._mean(rows, own[groups.factor.codes])[0] for own in draws])
 
-    def _ml_llf_given(self, weights: Floats, values: Floats) -> float:
-        estimate = self._estimate
-        point, free = holding(weights, values, estimate.working, estimate.working_cov)
-        try:
-            found, solution = self._nonlinear.fit(
-                estimate.transform @ point, estimate.transform @ free
-            )
-        except DataError:
-            return np.nan
-        return found.fit.llf + self.llf - self._fit.llf if solution.converged else np.nan
+    def _integrated(self) -> Integrated:
+        objective = Integrated(self._nonlinear, self._first)
+        assert self._fit.rules
+        objective.follow(self._fit.rules)
+        objective.noise = max(self._fit.tolerance, 1e-4)
+        return objective
+
+    def _surface(self) -> Surface:
+        if self.method != "ml":
+            return super()._surface()
+        objective = self._integrated()
+        return self._surface_of(objective, self._fit.peak.solution.coef, objective.unit)
+
+    def _held(self, contrasts: Floats) -> Held | None:
+        """A linearised likelihood is not greatest at the estimates, so it has no profile."""
+        if self.method != "ml":
+            return None
+        objective, peak = self._integrated(), self._fit.peak
+        best, spread = peak.solution.coef, peak.spread()
+        weights = np.pad(contrasts @ objective.ways, [(0, 0), (0, len(best) - objective.p)])
+
+        def statistic(values: Floats) -> float:
+            flat = holding(weights, values - contrasts @ objective.origin, best, spread @ spread.T)
+            (held := Restricted(objective, *flat)).noise = objective.noise
+            with SERIAL_BLAS:
+                Climber(held, np.empty(0), 1e-2).climb(np.zeros(flat[1].shape[1]))
+            return 2 * (peak.value - held.value)
+
+        return statistic
 
     def _updated(self, change: str) -> str:
         return update_expression(self._frame.formula, change)
@@ -171,18 +193,10 @@ class NLMEResults(LMECResults):
     def _link(self) -> Link:
         return IDENTITY
 
-    @property
-    def _sources(self) -> Sequence[Frame]:
-        return (self._parameters.source,)
-
-    def _outcomes(self, x: Floats) -> Mapping[str, Floats]:
+    def _of_parameter(self, name: Any) -> tuple[Sequence[Frame], Mask]:
         parameters = self._parameters
-        rows = (
-            x @ np.linalg.lstsq(parameters.source.x, self._frame.x)[0]
-            if len(x)
-            else self._frame.x[:0]
-        )
-        return {name: rows * (parameters.owners == j) for j, name in enumerate(parameters.designs)}
+        number = list(parameters.designs).index(choose("param", name, parameters.designs))
+        return [parameters.frame_of(name)], parameters.owners == number
 
     def _comparable(self, unrestricted: bool = False) -> Comparable:
         """One fit lies within another that has its parameters' names, with all of their terms."""
@@ -195,8 +209,13 @@ class NLMEResults(LMECResults):
 
         z = marked(parameters.random_columns(self._own_rows), parameters.random_owners)
         x = marked(self._frame.x, parameters.owners)
-        return super()._comparable()._replace(x=x, random=(replace(term, x=z),))
+        return (
+            super()
+            ._comparable()
+            ._replace(x=x, random=(replace(term, x=z),), nagq=1 + (self.method == "ml"))
+        )
 
     @property
     def _title(self) -> str:
-        return "Nonlinear mixed model, by Lindstrom and Bates's approximate maximum likelihood"
+        how = "maximum likelihood" if self.method == "ml" else "Lindstrom and Bates's linearisation"
+        return f"Nonlinear mixed model, by {how}"

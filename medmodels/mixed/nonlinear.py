@@ -14,10 +14,11 @@ import numpy as np
 
 from medmodels.errors import DataError, listing
 from medmodels.formula import Parameters
+from medmodels.mixed._groups import Groups
 from medmodels.mixed.censored import CensoredFit, CensoredProblem
 from medmodels.mixed.linear import LinearProblem
 from medmodels.mixed.response import Standardised
-from medmodels.numerics._curve import Curve, Modes
+from medmodels.numerics._curve import Curve
 from medmodels.numerics._rows import group_order
 from medmodels.numerics.acceleration import Accelerator
 from medmodels.numerics.arrays import Floats, Mask
@@ -53,9 +54,43 @@ class NonlinearProblem:
     weights: Floats
     aliased: Mask
 
-    def fit(self, start: Floats, free: Floats | None = None) -> tuple[Linearised, Solution]:
-        """Over all coefficients, or those of the form ``start + free @ step``."""
-        search = _Search(self, start, free)
+    def kernels(self) -> tuple[Curve, Groups]:
+        (grouping,), curve = self.structure.groupings, Curve(self.parameters.tape, self.inputs)
+        bounds = group_order(grouping.codes, grouping.n_levels)[1]
+        return curve, Groups(curve, self.z, self.parameters.random_owners, self.weights, bounds)
+
+    def curve_at(self, coef: Floats, effects: Floats) -> Curve:
+        """The `effects` are those of the grouping's columns."""
+        (grouping,), curve = self.structure.groupings, Curve(self.parameters.tape, self.inputs)
+        own = self.z * (effects @ grouping.transform.T)[grouping.codes]
+        curve.evaluate(by_parameter(self.parameters, self.x, coef, own))
+        return curve
+
+    def linearised(self, effects: Floats, curve: Curve) -> tuple[CensoredProblem, Basis]:
+        """About a `curve` that stands at these effects. Its coefficients are steps from there."""
+        (grouping,), slopes, parameters = self.structure.groupings, curve.slopes, self.parameters
+        if not np.abs(slopes).max() + np.abs(curve.values).max() < 1e100:
+            raise DataError("The mean has no derivative where the search went. Try another start=.")
+        x = slopes[:, parameters.owners] * self.x
+        z = (slopes[:, parameters.random_owners] * self.z) @ grouping.transform
+        y = self.y - curve.values + np.vecdot(z, effects[grouping.codes])
+        rows, basis = Standardised.of(x, y, np.arange(len(y)), False)
+        if (lost := basis.aliased & ~self.aliased).any():
+            names = [parameters.design.names[j] for j in np.flatnonzero(lost)]
+            raise DataError(
+                f"The data cannot tell {listing(names)} from the other parameters "
+                f"{'where the search went' if effects.any() else 'at the start'}. Try another "
+                "start=, or a curve with fewer parameters."
+            )
+        structure = replace(self.structure, groupings=[replace(grouping, z=z)])
+        return CensoredProblem(LinearProblem(structure, rows, self.weights), self.margins), basis
+
+    def fit(self, start: Floats, is_rough: bool = False) -> tuple[Linearised, Solution]:
+        """A rough fit is a start for another."""
+        search = _Search(self, start)
+        if is_rough:
+            search.approach()
+            return search.last, Solution(search.last.coef, Status.CONVERGED, search.count)
         status = Status.EXHAUSTED
         for _ in range(_ROUNDS):
             if search.finish(search.approach()):
@@ -64,9 +99,13 @@ class NonlinearProblem:
         return search.last, Solution(search.last.coef, status, search.count)
 
 
-def by_parameter(parameters: Parameters, x: Floats, coef: Floats) -> Floats:
-    """Each row's parameters, without the random effects."""
-    return x @ (coef[:, None] * np.eye(len(parameters.designs))[parameters.owners])
+def by_parameter(
+    parameters: Parameters, x: Floats, coef: Floats, effects: Floats | None = None
+) -> Floats:
+    """Each row's parameters. Its `effects` have been multiplied by their columns."""
+    axes = np.eye(len(parameters.designs))
+    values = x @ (coef[:, None] * axes[parameters.owners])
+    return values if effects is None else values + effects @ axes[parameters.random_owners]
 
 
 class _State(NamedTuple):
@@ -103,15 +142,12 @@ class _Units(NamedTuple):
 class _Search:
     """`last` is the linearisation at the `state`."""
 
-    def __init__(self, problem: NonlinearProblem, start: Floats, free: Floats | None) -> None:
-        self.problem, self.free, self.count = problem, free, 0
-        (self.grouping,), parameters = problem.structure.groupings, problem.parameters
-        bounds = group_order(self.grouping.codes, self.grouping.n_levels)[1]
-        self.curve, self.rows = Curve(parameters.tape, problem.inputs), np.arange(len(problem.y))
-        self.modes = Modes(self.curve, problem.z, parameters.random_owners, problem.weights, bounds)
+    def __init__(self, problem: NonlinearProblem, start: Floats) -> None:
+        self.problem, self.count, (self.grouping,) = problem, 0, problem.structure.groupings
+        self.curve, self.groups = problem.kernels()
         self.censored = np.flatnonzero(problem.margins[0] < problem.margins[1])
         self.effects = np.zeros((self.grouping.n_levels, self.grouping.size))
-        self.curve.evaluate(by_parameter(parameters, problem.x, start))
+        self.curve.evaluate(by_parameter(problem.parameters, problem.x, start))
         self.last = self._linearise(start, None, is_rough=True)
         self.state = self._proposal()._replace(coef=start)
 
@@ -153,7 +189,6 @@ class _Search:
     def _units(self) -> _Units:
         fit, sds = self.last.fit, np.sqrt(self._proposal().cov.diagonal() + 0.1)
         ways = self.last.basis.transform * np.sqrt(fit.cov.diagonal())
-        ways = ways if self.free is None else self.free @ ways
         sizes = np.linalg.norm(ways, axis=1).clip(1e-300)
         cov = np.outer(sds, sds) * (2 / self.grouping.n_levels) ** 0.5
         gains = 3 * np.sqrt(fit.scale / self.problem.weights[self.censored])
@@ -173,33 +208,14 @@ class _Search:
         y[self.censored] += gains
         root, modes = axes * sds, self.effects @ (axes / sds * (values > 1e-16))
         fixed = by_parameter(problem.parameters, problem.x, coef)
-        squares = self.modes.solve(fixed, self.grouping.transform @ root, y, modes)
+        squares = self.groups.solve(fixed, self.grouping.transform @ root, y, y, 1.0, modes)
         self.effects = modes @ root.T
         return squares
 
     def _linearise(
         self, coef: Floats, start: CensoredFit | None, is_rough: bool = False
     ) -> Linearised:
-        problem, slopes, parameters = self.problem, self.curve.slopes, self.problem.parameters
         self.count += 1
-        if not np.abs(slopes).max() + np.abs(self.curve.values).max() < 1e100:
-            raise DataError("The mean has no derivative where the search went. Try another start=.")
-        x = slopes[:, parameters.owners] * problem.x
-        z = (slopes[:, parameters.random_owners] * problem.z) @ self.grouping.transform
-        y = problem.y - self.curve.values + np.vecdot(z, self.effects[self.grouping.codes])
-        rows, basis = Standardised.of(
-            x if self.free is None else x @ self.free, y, self.rows, False
-        )
-        if self.free is None and (lost := basis.aliased & ~problem.aliased).any():
-            names = [parameters.design.names[j] for j in np.flatnonzero(lost)]
-            where = "at the start" if start is None else "where the search went"
-            raise DataError(
-                f"The data cannot tell {listing(names)} from the other parameters {where}. Try "
-                "another start=, or a curve with fewer parameters."
-            )
-        structure = replace(problem.structure, groupings=[replace(self.grouping, z=z)])
-        linear = CensoredProblem(LinearProblem(structure, rows, problem.weights), problem.margins)
-        step = basis.transform @ (fit := linear.fit(start, is_rough)).coef
-        return Linearised(
-            linear, basis, fit, coef + (step if self.free is None else self.free @ step)
-        )
+        linear, basis = self.problem.linearised(self.effects, self.curve)
+        fit = linear.fit(start, is_rough)
+        return Linearised(linear, basis, fit, coef + basis.transform @ fit.coef)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medmodels.numerics._quadrature import Quadrature
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.points import MAX_NODES, hermite_grid
 from medmodels.numerics.ranking import rank
@@ -37,14 +36,14 @@ class Rules(NamedTuple):
     def sizes(self) -> Indices:
         return np.asarray(_counts()[self.levels].prod(axis=1))
 
-    def give_to(self, likelihood: Quadrature, groups: Mask | bool = True) -> None:
-        """It then leaves out the other `groups`."""
+    def laid_out(self, groups: Mask | bool = True) -> tuple[Floats, Floats, Indices, Floats]:
+        """For `Quadrature.use`, which then leaves out the other `groups`."""
         keys, kinds = rank(self.levels @ float(_LEVELS) ** np.arange(self.levels.shape[1]))[::-1]
         grids = [_product(int(key), self.levels.shape[1]) for key in keys]
         nodes, logs = map(np.concatenate, zip(*grids, strict=True))
         counts = np.array([len(grid[1]) for grid in grids])
         spans = np.array([(counts.cumsum() - counts)[kinds], counts[kinds] * groups]).T.copy()
-        likelihood.use(nodes, logs, spans, self.axes if self.levels.shape[1] > 1 else None)
+        return nodes, logs, spans, np.ascontiguousarray(self.axes)
 
     def afresh(self, groups: Mask, axes: Floats) -> Rules:
         """Some groups take new axes, of which the first matters most, and a coarse rule."""

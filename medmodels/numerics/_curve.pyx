@@ -6,21 +6,17 @@ is an operation on two earlier slots. The last slot is the result.
 
 import numpy as np
 
-from medmodels.numerics.threads import run_chunks, split_groups
-
 cimport cython
 from libc.math cimport (
-    M_PI, M_SQRT1_2, atan, cos, erfc, exp, expm1, isfinite, log, log1p, pow, sin, sqrt, tanh
+    M_PI, M_SQRT1_2, atan, cos, erfc, exp, expm1, log, log1p, pow, sin, sqrt, tanh
 )
 from libc.string cimport memcpy, memset
 
-from medmodels.numerics._linalg cimport add_outer, add_scaled, data_of, dot, row_of, set_scaled
-from medmodels.numerics._panels cimport apply_twice, invert_root
+from medmodels.numerics._linalg cimport row_of, set_scaled
 
 cdef enum:
     PLUS, MINUS, TIMES, OVER, POWER, LESS, WHEN
     EXP, LOG, EXPM1, LOG1P, PLOGIS, PNORM, SIN, COS, TANH, ATAN
-    MAX_STEPS = 200
 
 BINARY = {"+": PLUS, "-": MINUS, "*": TIMES, "/": OVER, "^": POWER, "<": LESS, "%when%": WHEN}
 UNARY = {
@@ -79,14 +75,6 @@ cdef inline Step apply(Py_ssize_t operation, double a, double b) noexcept nogil:
 cdef class Curve:
     """On some rows. `values` and `slopes` are those of the last call."""
 
-    cdef readonly object values, slopes
-    cdef const Py_ssize_t[:, ::1] steps
-    cdef const double[::1] constants
-    cdef const double[:, ::1] inputs
-    cdef double[::1] _values
-    cdef double[:, ::1] _slopes
-    cdef Py_ssize_t k, first, size
-
     def __init__(self, tape, inputs):
         self.steps, self.constants, self.inputs = tape.steps, tape.constants, inputs
         self.k = len(tape.parameters)
@@ -110,7 +98,7 @@ cdef class Curve:
                 self.run(&work[0], i)
         return self.values
 
-    cdef inline void run(self, double* slots, Py_ssize_t row) noexcept nogil:
+    cdef void run(self, double* slots, Py_ssize_t row) noexcept nogil:
         """The parameters are in their slots."""
         cdef double* adjoints = slots + self.size
         cdef double* partials = adjoints + self.size
@@ -135,112 +123,3 @@ cdef class Curve:
                 adjoints[step[2]] += own * partials[2 * j + 1]
         self._values[row] = slots[self.size - 1]
         set_scaled(row_of(self._slopes, row), 1, adjoints, self.k)
-
-
-cdef struct Point:
-    double squares
-    double* u
-    double* pull  # minus half the gradient of the squares
-    double* curvature
-
-
-@cython.final
-cdef class Modes:
-    """Each group's effects u, which minimise its weighted squared errors plus u'u, by Gauss-Newton.
-
-    Rows are sorted by group. Effect j adds its column of `z`, times (root u)[j], to the parameter
-    `owners[j]`. The curve is left at the modes.
-    """
-
-    cdef Curve curve
-    cdef const double[:, ::1] z, fixed, root
-    cdef const double[::1] y, weights
-    cdef const Py_ssize_t[::1] owners, bounds, chunks
-    cdef double[:, ::1] modes
-    cdef double[::1] squares
-
-    def __init__(self, Curve curve, z, owners, weights, bounds):
-        self.curve, self.z, self.owners, self.weights = curve, z, owners, weights
-        self.bounds, self.chunks = bounds, split_groups(bounds, 60)
-        self.squares = np.zeros(len(bounds) - 1)
-
-    def solve(self, fixed, root, y, modes):
-        """Improve the `modes` in place, and return the sum of the minima."""
-        self.fixed, self.root, self.y, self.modes = fixed, root, y, modes
-        run_chunks(self._solve_chunk, self.chunks.shape[0] - 1)
-        return float(np.sum(self.squares))
-
-    def _solve_chunk(self, Py_ssize_t chunk):
-        cdef Py_ssize_t g, q = self.z.shape[1]
-        cdef double[::1] work = self.curve.workspace(q * (q + 6))
-        cdef double* spare = &work[4 * self.curve.size]
-        cdef Point at = Point(0, spare, spare + q, spare + 6 * q)
-        with nogil:
-            for g in range(self.chunks[chunk], self.chunks[chunk + 1]):
-                self.squares[g] = self.descend(g, &at, data_of(work), spare + 2 * q)
-
-    cdef inline double descend(
-        self, Py_ssize_t g, Point* at, double* slots, double* spare
-    ) noexcept nogil:
-        cdef Py_ssize_t j, q = self.z.shape[1]
-        cdef double* mode = row_of(self.modes, g)
-        cdef double* step = spare + 3 * q
-        cdef double least, promise, length, gain
-        memset(at.u, 0, q * sizeof(double))
-        least = self.measure(g, at, slots, spare)
-        set_scaled(at.u, 1, mode, q)
-        if not self.measure(g, at, slots, spare) <= least and isfinite(least):
-            memset(at.u, 0, q * sizeof(double))
-            self.measure(g, at, slots, spare)
-        for _ in range(MAX_STEPS):
-            least, length = at.squares, 1
-            set_scaled(mode, 1, at.u, q)
-            if not (isfinite(least) and invert_root(at.curvature, q)):
-                break
-            set_scaled(step, 1, at.pull, q)
-            apply_twice(at.curvature, step, q)
-            promise = dot(step, at.pull, q)
-            if not promise > 1e-15 * least:
-                break
-            while True:
-                for j in range(q):
-                    at.u[j] = mode[j] + length * step[j]
-                gain = least - self.measure(g, at, slots, spare)
-                # Where the gain is lost in rounding, the slope at the trial shows it.
-                if promise < 1e-9 * least:
-                    gain = length * (promise + dot(step, at.pull, q))
-                if gain > length * promise / 3:
-                    break
-                if length < 1e-6:  # at a kink
-                    set_scaled(at.u, 1, mode, q)
-                    return self.measure(g, at, slots, spare)
-                length *= max(0.1, 1 / (2 - gain / (length * promise))) if isfinite(gain) else 0.25
-        set_scaled(mode, 1, at.u, q)
-        return at.squares
-
-    cdef inline double measure(
-        self, Py_ssize_t g, Point* at, double* slots, double* spare
-    ) noexcept nogil:
-        cdef Py_ssize_t i, j, q = self.z.shape[1]
-        cdef double* effects = spare
-        cdef double* v = spare + q
-        cdef double error
-        at.squares = dot(at.u, at.u, q)
-        memset(at.curvature, 0, q * q * sizeof(double))
-        for j in range(q):
-            effects[j], at.pull[j] = dot(row_of(self.root, j), at.u, q), -at.u[j]
-            at.curvature[j * q + j] = 1
-        for i in range(self.bounds[g], self.bounds[g + 1]):
-            set_scaled(slots, 1, row_of(self.fixed, i), self.curve.k)
-            for j in range(q):
-                slots[self.owners[j]] += self.z[i, j] * effects[j]
-                v[j] = 0
-            self.curve.run(slots, i)
-            for j in range(q):
-                error = self.curve._slopes[i, self.owners[j]] * self.z[i, j]
-                add_scaled(v, error, row_of(self.root, j), q)
-            error = self.y[i] - self.curve._values[i]
-            at.squares += self.weights[i] * error * error
-            add_scaled(at.pull, self.weights[i] * error, v, q)
-            add_outer(at.curvature, self.weights[i], v, v, q, q)
-        return at.squares

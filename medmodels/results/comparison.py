@@ -130,7 +130,7 @@ def on_one_footing(fits: Sequence[Results]) -> tuple[list[Comparable], str]:
     if note and not all(is_alike):
         parts, note = [fit._comparable(unrestricted=True) for fit in fits], "refitted by ML"
     if len({part.nagq for part in parts} - {0}) > 1:
-        raise DataError("The fits differ in nagq, whose error would enter the test. Use one value.")
+        raise DataError("The fits differ in nagq or method, whose error would enter the test.")
     return parts, note
 
 

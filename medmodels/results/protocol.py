@@ -38,15 +38,15 @@ class Customs(NamedTuple):
         denominator degrees of freedom depend.
     instead
         What to say of a fit that is no regression.
-    outcome
-        What it calls each of several `_outcomes`.
+    has_parameters
+        Whether each of several parameters has a predictor of its own.
     """
 
     is_regression: bool = True
     by_likelihood: bool = False
     follows: Literal["car", "lmerTest", "mmrm"] = "car"
     instead: str = "is none. Use its t_test or wald_test"
-    outcome: Literal["transition", "parameter"] = "transition"
+    has_parameters: bool = False
 
 
 class Sampling(NamedTuple):
@@ -170,8 +170,12 @@ class Model(ABC):
         return (self._frame,)
 
     def _outcomes(self, x: Floats) -> Mapping[str, Floats]:
-        """The design of each transition or parameter, if any, for rows `x` of the sources."""
+        """The design of each transition, if there are several, for rows `x` of the sources."""
         return {"": x}
+
+    def _of_parameter(self, name: Any) -> tuple[Sequence[Frame], Mask]:
+        """The sources of one of the parameters, and its coefficients."""
+        raise DataError("param= is for a fit of nlme.")
 
     @staticmethod
     def _criteria(fits: Sequence[Any]) -> Criteria:
