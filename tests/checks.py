@@ -25,6 +25,14 @@ def load(name):
     return pd.read_csv(path) if path.exists() else mm.datasets.load(name)
 
 
+def unbundled(name, why):
+    """Data that may not be redistributed, from beside the checkout. Without it the test skips."""
+    path = Path(__file__).parents[2] / "shared" / "data" / f"{name}.csv"
+    if not path.exists():
+        pytest.skip(f"{why} are not bundled")
+    return pd.read_csv(path)
+
+
 def assert_close(got, want, rtol, label=""):
     """Equal to `rtol`. Values under a thousandth of the largest are judged on that scale."""
     want = np.array(want, dtype=float)

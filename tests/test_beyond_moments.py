@@ -1,12 +1,11 @@
 """Quasi-least squares, Gaussian estimation, feasible correlations, and the generators."""
 
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from checks import FOLDER, assert_close, assert_same_fit
+from checks import FOLDER, assert_close, assert_same_fit, unbundled
 from scipy import optimize, stats
 
 import medmodels as mm
@@ -120,13 +119,8 @@ def test_refusals(study):
 
 
 def test_table_12_2_of_chaganty_and_mav():
-    path = Path(__file__).parents[2] / "shared/data/guide_urinary_incontinence.csv"
-    if not path.exists():
-        pytest.skip("the incontinence data of Preisser and Qaqish (1999) are not bundled")
-    formula, data = (
-        "bothered ~ female + age + dayacc + severe + toilet | practice",
-        pd.read_csv(path),
-    )
+    data = unbundled("guide_urinary_incontinence", "the data of Preisser and Qaqish (1999)")
+    formula = "bothered ~ female + age + dayacc + severe + toilet | practice"
     options = {"family": "binomial", "corstr": "exchangeable"}
     table = pd.read_csv(FOLDER / "published/chaganty_12_2.csv").set_index("method")
     for name, own, limit in [

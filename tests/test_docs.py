@@ -85,12 +85,12 @@ QUOTED = {
         and v["steps"].terms == v["subsets"].terms
     ),
     "viral_decay": lambda v: (
-        v["half_lives"].round(1)["estimate"].tolist() == [2.0, 29.6]
-        and (np.log(2) / v["rates"].loc["late"]).round().tolist() == [30, 37, 46]
+        v["half_lives"].round().loc["late"].tolist() == [40, 27, 71]
+        and (np.log(2) / v["rates"].loc["late"]).round().tolist() == [40, 61, 81]
     ),
     "immune_recovery": lambda v: (
-        round(v["fit"].draws["mean knot"].mean()) == 10
-        and v["fit"].draws["dropout: log knot"].quantile(0.975) < 0
+        round(v["fit"].draws["mean knot"].mean()) == 4
+        and v["fit"].draws["dropout: level"].quantile(0.975) < 0
         and v["fit"].dic < v["common"].dic - 10
     ),
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,

@@ -4,7 +4,7 @@ import dense_censored
 import numpy as np
 import pandas as pd
 import pytest
-from checks import assert_close, assert_same_fit
+from checks import assert_close, assert_same_fit, unbundled
 from scipy import integrate, stats
 
 import medmodels as mm
@@ -43,7 +43,7 @@ def decline(n=40, sd=0.5, seed=0):
 )
 def test_the_treatment_interruption_study(flags, beta, variances, llf):
     formula = f"Censored(log10(rna), {flags}) ~ 0 + factor(fup_month) | patid"
-    fit = mm.lmec(formula, mm.datasets.load("uti"))
+    fit = mm.lmec(formula, unbundled("uti_viral_load", "the data of Saitoh et al. (2008)"))
     assert [*fit.params, fit.scale, fit.cov_re.iloc[0, 0]] == pytest.approx(
         beta + variances, abs=6e-5
     )

@@ -1,14 +1,13 @@
 """`local_trend` beside dense generalised least squares, statsmodels and Ghosh et al. (2008)."""
 
 import pickle
-from pathlib import Path
 
 import dense_trend as dense
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from checks import assert_close
+from checks import assert_close, unbundled
 from matplotlib import pyplot
 from scipy import optimize, stats
 from statsmodels.tsa.statespace.mlemodel import MLEModel
@@ -16,7 +15,6 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 import medmodels as mm
 from medmodels.statespace.counts import count_quantiles
 
-DEATHS = Path(__file__).parents[2] / "shared" / "data" / "us_cancer_deaths_who.csv"
 every_order = pytest.mark.parametrize("order", [0, 1, 2])
 
 
@@ -248,9 +246,8 @@ def test_scores():
     assert test.scores["rmse"].idxmin() == "tuned_in_sample"
 
 
-@pytest.mark.skipif(not DEATHS.exists(), reason="the WHO's counts are not bundled")
 def test_cancer_deaths_in_the_united_states():
-    deaths = pd.read_csv(DEATHS).query("year >= 1969")
+    deaths = unbundled("us_cancer_deaths_who", "the WHO's counts").query("year >= 1969")
     fit = mm.local_trend("deaths ~ 1 | series", deaths, time="year")
     scores = fit.backtest(methods=["fitted", "tuned_in_sample", "baseline"]).scores["rmspe"]
     np.testing.assert_allclose(scores[:4], [0.0443, 0.0158, 0.0441, 0.0151], atol=5e-5)

@@ -85,8 +85,10 @@ def test_a_linear_mean_gives_the_linear_model(response, method):
         assert (
             np.abs((fit.cov_re.to_numpy() - want.cov_re) / np.outer(sds, sds)).max(axis=None) < 5e-4
         )
-        for name in ("params", "llf", "df", "imputed", "fittedvalues"):
+        for name in ("params", "llf", "df"):
             assert_close(getattr(fit, name), getattr(want, name), 5e-4, name)
+        for name in ("imputed", "fittedvalues"):  # they cross zero, so the errors' SD is the unit
+            assert (getattr(fit, name) - getattr(want, name)).abs().max() < 5e-4 * want.scale**0.5
         assert_close(
             fit.bse,
             want.bse * (240 / 237) ** (0.5 * (method != "ml")),
@@ -100,7 +102,10 @@ def test_a_linear_mean_gives_the_linear_model(response, method):
 
 
 def test_a_censored_fit_is_the_linear_fit_of_its_own_linearisation():
-    data = mm.datasets.load("actg315").query("day <= 91")
+    rng, days = np.random.default_rng(0), np.tile([0, 2, 7, 10, 14, 28, 56, 84], 40)
+    p, q = rng.normal([11.7, 7.6], [1.2, 1.5], (40, 2)).repeat(8, axis=0).T
+    load = np.log10(np.exp(p - 0.35 * days) + np.exp(q - 0.025 * days)) + rng.normal(0, 0.3, 320)
+    data = pd.DataFrame({"patid": np.arange(320) // 8, "day": days, "log10_rna": load})
     formula = "Censored(log10_rna, below=2) ~ log10(exp(p - r * day) + exp(q - s * day))"
     start = {"p": 11, "r": 0.4, "q": 7, "s": 0.03}
     fit = mm.nlme(formula, data, random="p + q ~ 1 | patid", start=start, method="lindstrom-bates")

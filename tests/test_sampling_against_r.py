@@ -1,15 +1,11 @@
 """`ods` and `twophase` beside stored answers of other programs."""
 
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 import pytest
-from checks import assert_close, cases
+from checks import assert_close, cases, unbundled
 
 import medmodels as mm
 
-SIMULATED = Path(__file__).parents[2] / "shared" / "data" / "ods_simulated_cohort.csv"
 CUTS = [0.162, 2.59]
 WILMS = "rel ~ factor(histol) + factor(stage)"
 
@@ -68,9 +64,8 @@ def test_wilms_tumour(method, params, bse):
         np.testing.assert_allclose(fit.bse, bse, atol=6e-6)
 
 
-@pytest.mark.skipif(not SIMULATED.exists(), reason="the ODS package's data are not bundled")
 def test_the_ods_package_example():
-    cohort = pd.read_csv(SIMULATED)
+    cohort = unbundled("ods_simulated_cohort", "the ODS package's data")
     fit = mm.ods("y ~ x + z1 + z2 + z3", cohort, srs="sample == 'srs'", cutpoints=CUTS)
     found = [fit.params, fit.bse, np.sqrt(np.diag(fit.cov_naive))]
     want = [

@@ -1,10 +1,10 @@
 # %% [markdown]
 # # How fast is HIV cleared once treatment starts?
 #
-# In ACTG 315, 46 adults began a three-drug regimen (Lederman et al., 1998). Their viral load falls
-# in two phases, as short-lived and then long-lived infected cells die (Wu and Ding, 1999). The
-# assay cannot see under 100 copies/ml, and such values were stored as 50. We take the first 13
-# weeks, before the virus rebounds in many.
+# Viral load falls in two phases, as short-lived and then long-lived infected cells die (Wu and
+# Ding, 1999). The assay cannot see under 100 copies/ml, and such values are often stored as 50.
+# We simulate a trial like ACTG 315 (Lederman et al., 1998), so that the truth is known: the
+# half-lives are 2 and 28 days.
 
 # %%
 import matplotlib.pyplot as plt
@@ -13,19 +13,31 @@ import pandas as pd
 
 import medmodels as mm
 
-trial = mm.datasets.load("actg315").query("day <= 91")
+rng = np.random.default_rng(1)
+days = [0, 2, 7, 10, 14, 21, 28, 56, 84]
+effects = rng.normal([11.7, 6.5, np.log(2) / 28], [1.2, 1.5, 0.025], (60, 3))
+first, second, late = effects.repeat(len(days), axis=0).T
+trial = pd.MultiIndex.from_product([range(1, 61), days], names=["patid", "day"]).to_frame(False)
+copies = np.exp(first - np.log(2) / 2 * trial["day"]) + np.exp(second - late * trial["day"])
+measured = np.log10(copies) + rng.normal(0, 0.25, len(trial))
+trial["log10_rna"] = measured.where(measured > 2, np.log10(50))
+
+# %% [markdown]
+# `below=2` says that a value at or under the limit is only known to be so, whatever was stored.
+
+# %%
 curve = "log10(exp(first - early * day) + exp(second - late * day))"
 fit = mm.nlme(
     f"Censored(log10_rna, below=2) ~ {curve}",
     trial,
     random="first + second + late ~ 1 | patid",
     start={"first": 11, "early": 0.4, "second": 7, "late": 0.03},
-    method="ml",
 )
 print(fit.summary())
 
 # %% [markdown]
-# The half-lives are about two days and four weeks.
+# The first half-life is known closely. The second is not: this trial gives 40 days, with limits
+# that hold the true 28.
 
 # %%
 limits = fit.tidy().set_index("term").loc[["early", "late"], ["estimate", "conf_high", "conf_low"]]
@@ -35,8 +47,8 @@ fit.plot_subjects("day")
 
 # %% [markdown]
 # A triangle is a value under the limit, and the fitted curve is free to pass well below it. The
-# usual shortcuts pin it there, and so make the second phase look slower: 37 days with half the
-# limit, and 46 with the limit, where it is 30.
+# usual shortcuts pin it there, and so make the second phase look slower: 61 days with half the
+# limit, and 81 with the limit.
 
 # %%
 fits = {

@@ -93,12 +93,11 @@ def changepoint(
     Examples
     --------
     >>> import medmodels as mm
-    >>> trial = mm.datasets.load("actg315")
-    >>> fit = mm.changepoint("sqrt(cd4) ~ 1 | patid", trial, time="day", knot="common", seed=1)
-    >>> fit.params.round(1)
-    Intercept       16.6
-    slope before     0.2
-    slope after      0.0
+    >>> doses = mm.datasets.load("theoph")
+    >>> fit = mm.changepoint("conc ~ 1 | Subject", doses, time="Time", seed=1)
+    >>> fit.params[["Intercept", "slope after"]].round(1)
+    Intercept      8.0
+    slope after   -0.3
     dtype: float64
     """
     call = Call.of(changepoint, locals())

@@ -138,10 +138,10 @@ class ChangePointResults(SampledResults, HasCourses):
         Examples
         --------
         >>> import medmodels as mm
-        >>> trial = mm.datasets.load("actg315")
-        >>> fit = mm.changepoint("sqrt(cd4) ~ 1 | patid", trial, time="day", knot="common", seed=1)
+        >>> doses = mm.datasets.load("theoph")
+        >>> fit = mm.changepoint("conc ~ 1 | Subject", doses, time="Time", seed=1)
         >>> fit.knots().shape
-        (46, 4)
+        (12, 4)
         """
         Reference().critical(alpha)
         index, groups = self._components.in_order(0)
@@ -170,8 +170,8 @@ class ChangePointResults(SampledResults, HasCourses):
         Examples
         --------
         >>> import medmodels as mm
-        >>> trial = mm.datasets.load("actg315")
-        >>> fit = mm.changepoint("sqrt(cd4) ~ 1 | patid", trial, time="day", knot="common", seed=1)
+        >>> doses = mm.datasets.load("theoph")
+        >>> fit = mm.changepoint("conc ~ 1 | Subject", doses, time="Time", seed=1)
         >>> fit.plot_knots().get_xlabel()
         'Knot'
         """
@@ -205,10 +205,10 @@ class ChangePointResults(SampledResults, HasCourses):
         Examples
         --------
         >>> import medmodels as mm
-        >>> trial = mm.datasets.load("actg315")
-        >>> fit = mm.changepoint("sqrt(cd4) ~ 1 | patid", trial, time="day", knot="common", seed=1)
-        >>> fit.predict({"day": [0, 84]}, effects="population").round().tolist()
-        [13.0, 17.0]
+        >>> doses = mm.datasets.load("theoph")
+        >>> fit = mm.changepoint("conc ~ 1 | Subject", doses, time="Time", seed=1)
+        >>> fit.predict({"Time": [4, 12]}, effects="population").round().tolist()
+        [7.0, 5.0]
         """
         is_own = choose("effects", effects, ("conditional", "zero", "population")) == "conditional"
         if interval is not None and (choose("interval", interval, ("confidence",)) and is_own):
@@ -239,10 +239,10 @@ class ChangePointResults(SampledResults, HasCourses):
         Examples
         --------
         >>> import medmodels as mm
-        >>> trial = mm.datasets.load("actg315")
-        >>> fit = mm.changepoint("sqrt(cd4) ~ 1 | patid", trial, time="day", knot="common", seed=1)
+        >>> doses = mm.datasets.load("theoph")
+        >>> fit = mm.changepoint("conc ~ 1 | Subject", doses, time="Time", seed=1)
         >>> len(fit.residuals())
-        361
+        132
         """
         return self._by_row(self._limits[0] - self.fittedvalues.to_numpy())
 

@@ -65,13 +65,13 @@ class HasCourses(HasRandomEffects):
         Examples
         --------
         >>> import medmodels as mm
-        >>> uti = mm.datasets.load("uti")
-        >>> fit = mm.lmec("Censored(log10(rna), left=rna_cens == 1) ~ fup_month | patid", uti)
-        >>> fit.variogram("fup_month", bins=3).round(2)
-             lag  variogram  pairs
-        0   2.39       0.41    291
-        1   6.89       0.41    336
-        2  15.49       0.42    216
+        >>> sleep = mm.datasets.load("sleepstudy")
+        >>> fit = mm.lmec("Censored(Reaction, above=400) ~ Days + (Days | Subject)", sleep)
+        >>> fit.variogram("Days", bins=3).round(2)
+            lag  variogram  pairs
+        0  1.47     484.13    306
+        1  3.46     640.55    234
+        2  6.33     628.78    270
         """
         times, (errors, unknown), frame = self._times(time), self._errors, self._frame
         factor, roots = (
@@ -138,10 +138,10 @@ class HasCourses(HasRandomEffects):
         Examples
         --------
         >>> import medmodels as mm
-        >>> uti = mm.datasets.load("uti")
-        >>> fit = mm.lmec("Censored(log10(rna), left=rna_cens == 1) ~ fup_month | patid", uti)
-        >>> [ax.get_title() for ax in fit.plot_subjects("fup_month", ["C1", "C15"])]
-        ['C1', 'C15']
+        >>> sleep = mm.datasets.load("sleepstudy")
+        >>> fit = mm.lmec("Censored(Reaction, above=400) ~ Days + (Days | Subject)", sleep)
+        >>> [ax.get_title() for ax in fit.plot_subjects("Days", [308, 337])]
+        ['308', '337']
         """
         groups, times = self._frame.random[0].groups, self._times(time)
         known, given = (

@@ -74,10 +74,10 @@ def lmec(
     Examples
     --------
     >>> import medmodels as mm
-    >>> load = "Censored(log10(rna), left=rna_cens == 1, right=rna_cens == 2)"
-    >>> fit = mm.lmec(f"{load} ~ 0 + factor(fup_month) | patid", mm.datasets.load("uti"))
-    >>> fit.params.round(3).tolist()
-    [3.617, 4.184, 4.262, 4.382, 4.607, 4.596, 4.697, 4.811]
+    >>> sleep = mm.datasets.load("sleepstudy")
+    >>> fit = mm.lmec("Censored(Reaction, above=400) ~ Days + (Days | Subject)", sleep)
+    >>> fit.params.round(2).tolist()
+    [251.68, 10.32]
     """
     call = Call.of(lmec, locals())
     check_method(ddf, False, METHODS)
