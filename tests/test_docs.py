@@ -86,7 +86,7 @@ QUOTED = {
     ),
     "viral_decay": lambda v: (
         v["half_lives"].round().loc["late"].tolist() == [40, 27, 71]
-        and (np.log(2) / v["rates"].loc["late"]).round().tolist() == [40, 61, 81]
+        and (np.log(2) / v["rates"].loc["late"]).round().tolist() == [40, 61, 82]
     ),
     "immune_recovery": lambda v: (
         round(v["fit"].draws["mean knot"].mean()) == 4

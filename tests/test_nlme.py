@@ -87,8 +87,11 @@ def test_a_linear_mean_gives_the_linear_model(response, method):
         )
         for name in ("params", "llf", "df"):
             assert_close(getattr(fit, name), getattr(want, name), 5e-4, name)
-        for name in ("imputed", "fittedvalues"):  # they cross zero, so the errors' SD is the unit
-            assert (getattr(fit, name) - getattr(want, name)).abs().max() < 5e-4 * want.scale**0.5
+        # By ML the two fits have different rules, each good to 2e-5 in a subject's log-likelihood.
+        # A posterior mean may then be off by the root of that, in SDs.
+        limit = want.scale**0.5 * (2e-5**0.5 if method == "ml" else 1e-5)
+        for name in ("imputed", "fittedvalues"):
+            assert (getattr(fit, name) - getattr(want, name)).abs().max() < limit
         assert_close(
             fit.bse,
             want.bse * (240 / 237) ** (0.5 * (method != "ml")),

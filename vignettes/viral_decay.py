@@ -48,7 +48,7 @@ fit.plot_subjects("day")
 # %% [markdown]
 # A triangle is a value under the limit, and the fitted curve is free to pass well below it. The
 # usual shortcuts pin it there, and so make the second phase look slower: 61 days with half the
-# limit, and 81 with the limit.
+# limit, and 82 with the limit.
 
 # %%
 fits = {
