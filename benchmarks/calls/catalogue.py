@@ -251,7 +251,7 @@ LONGITUDINAL = {
     "nlme_logistic": Call("Logistic growth, one effect", doses, (400, 40_000), 5),
     "nlme_oral": Call("An oral dose, three independent effects", doses, (400, 40_000), 5),
     "nlme_correlated": Call("The same, correlated", doses, (400, 40_000), 5),
-    "nlme_censored": Call("The same, censored", doses, (400, 40_000)),
+    "nlme_censored": Call("The same, censored", doses, (400, 4_000)),
     "changepoint": Call("Random knots with dropout", rebounds, (1_312,)),
 }
 GROUPS = {
