@@ -93,6 +93,8 @@ def _fit(call: Call, frame: Frame, corstr: str, points: int | None) -> ProbitRes
     panel = Panel.of(frame, visits, response, start, 0)
     if corstr == "independence":  # every row is then a cluster
         panel = replace(panel, bounds=np.arange(len(start.rows) + 1))
+    elif frame.count_subjects(subjects) < 2:
+        raise DataError(f"All rows have the same {subjects.name}. mvprobit needs several.")
     elif not 1 < panel.largest <= MAX_SIZE:
         raise DataError(
             f"The largest {subjects.name} has {panel.largest} row{'s' * (panel.largest > 1)}, and "
