@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 KERNELS = $(wildcard medmodels/*/*.pyx medmodels/*/*.pxd)
 
-.PHONY: demo test lint check-wheel benchmark clean
+.PHONY: demo test lint check-wheel manual benchmark clean
 
 demo: $(VENV)/built
 	$(BIN)/python vignettes/demo.py
@@ -27,6 +27,9 @@ check-wheel: $(VENV)/lint-tools
 	cp vignettes/demo.py "$$away"; cd "$$away"; \
 	venv/bin/python -m pip install --quiet ./*.whl; \
 	venv/bin/python demo.py
+
+manual: $(VENV)/manual-tools
+	PATH="$(abspath $(BIN)):$$PATH" sphinx-build --quiet --fail-on-warning --conf-dir docs . build/manual
 
 benchmark: $(VENV)/built
 	$(BIN)/python -m benchmarks $(OPTIONS)

@@ -34,7 +34,7 @@ def render(
         f"Measured on {_processor()}, {os.cpu_count()} cores, with Python "
         f"{platform.python_version()}, {programs}."
     )
-    shown = (f"### {title}\n\n{body}" for title, body in sections.items() if body)
+    shown = (f"## {title}\n\n{body}" for title, body in sections.items() if body)
     return "\n\n".join([setting, *shown])
 
 
@@ -65,7 +65,7 @@ def merge(page: str, report: str) -> str:
     for title, rows in tables.items():
         header = list(dict.fromkeys(name for row in rows.values() for name in row))
         body = ([row.get(name, ABSENT) for name in header] for row in rows.values())
-        shown.append(f"### {title}\n\n{_table([name.strip() for name in header], body)}")
+        shown.append(f"## {title}\n\n{_table([name.strip() for name in header], body)}")
     return "\n\n".join(shown)
 
 
@@ -157,7 +157,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _parse(report: str) -> tuple[str, dict[str, dict[tuple[str, str], Row]]]:
     """The setting, and each table's rows by what they describe."""
-    setting, *sections = report.strip().split("\n\n### ")
+    setting, *sections = report.strip().split("\n\n## ")
     tables = {}
     for section in sections:
         title, _, *lines = section.splitlines()

@@ -39,10 +39,10 @@ QUOTED = {
         and v["rates"].at(1)["hazard"].round(2).tolist() == [0.03, 0.19]
         and v["found"].is_proportional
     ),
-    "frailty_study": published.xu_and_donohue,
-    "marrow_transplant": published.gardiner,
-    "changing_rate_ratio": published.cai_and_schaubel,
-    "saturating_hazard": published.yuan,
+    "frailty_study": published.holding(published.xu_and_donohue),
+    "marrow_transplant": published.holding(published.gardiner),
+    "changing_rate_ratio": published.holding(published.cai_and_schaubel),
+    "saturating_hazard": published.holding(published.yuan),
     "epilepsy_seizures": lambda v: (
         [ratio(v[name], "trt") for name in ("fit", "without")] == [0.99, 0.8]
     ),
@@ -76,8 +76,8 @@ QUOTED = {
         v["primary"][["estimate", "conf_low", "conf_high"]].round(2).tolist() == [0.93, 0.75, 1.16]
         and v["naive"].table["estimate"].tolist() == pytest.approx([1.35, 1.35], abs=0.01)
     ),
-    "seizure_correlation": published.chaganty_and_mav,
-    "selection_studies": published.dziak_and_huo,
+    "seizure_correlation": published.holding(published.chaganty_and_mav),
+    "selection_studies": published.holding(published.dziak_and_huo),
     "choosing_predictors": lambda v: (
         v["full"].nobs == 276
         and (v["subsets"].table["delta"][:10] < 4).all()
@@ -92,6 +92,11 @@ QUOTED = {
         round(v["fit"].draws["mean knot"].mean()) == 4
         and v["fit"].draws["dropout: level"].quantile(0.975) < 0
         and v["fit"].dic < v["common"].dic - 10
+    ),
+    "planning_a_trial": lambda v: (
+        round(v["boot"].conf_int().iloc[0, 1], 2) == 0.62
+        and v["power"].loc[120].round(1).tolist() == [0.8, 0.7]
+        and v["power"].loc[240].min() > 0.8
     ),
     "low_birth_weight": lambda v: round(v["grams"].params["smoke"], -1) == -390,
 }

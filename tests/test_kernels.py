@@ -4,6 +4,7 @@ import _thread
 import ast
 import importlib
 import re
+import signal
 import threading
 import tomllib
 from pathlib import Path
@@ -80,6 +81,7 @@ def test_factor_of_many_levels_equals_dense_least_squares():
 
 
 def test_ctrl_c_stops_a_long_fit():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     rng = np.random.default_rng(0)
     data = {"t": rng.integers(1, 3, 60_000), "x": rng.normal(size=60_000)}  # most of a minute
     timer = threading.Timer(0.2, _thread.interrupt_main)

@@ -20,10 +20,9 @@ TRIALS = (
     int(sys.argv[1]) if __name__ == "__main__" and sys.argv[1:2] and sys.argv[1].isdigit() else 150
 )
 TRUTH, MOST = np.array([np.log(2), 0.5]), 25
-rng = np.random.default_rng(2007)
 
 
-def trial(n, variance):
+def trial(rng, n, variance):
     """A row for each patient's time to each event, and to the end of follow-up."""
     z, end = np.arange(n)[:, None] % 2, rng.uniform(0, 2.5, (n, 1))
     frailty = rng.gamma(1 / variance, variance, (n, 1)) if variance else 1
@@ -38,17 +37,18 @@ def trial(n, variance):
     return {"id": patient, "z": patient % 2} | {name: v[kept] for name, v in columns.items()}
 
 
+def analyse(data):
+    fit = mm.rates("Surv(start, stop, event) ~ z + tt(z, t - 1.25)", data, id="id")
+    return pd.DataFrame({"estimate": fit.params, "std_error": fit.bse}).set_axis(["beta", "phi"])
+
+
 def study(n, variance):
-    formula = "Surv(start, stop, event) ~ z + tt(z, t - 1.25)"
-    fits = (mm.rates(formula, trial(n, variance), id="id") for _ in range(TRIALS))
-    estimates, errors = np.array([(fit.params, fit.bse) for fit in fits]).swapaxes(0, 1)
-    columns = {
-        "bias": estimates.mean(axis=0) - TRUTH,
-        "sd": estimates.std(axis=0, ddof=1),
-        "mean_se": errors.mean(axis=0),
-        "coverage": (np.abs(estimates - TRUTH) < 1.96 * errors).mean(axis=0),
-    }
-    return pd.DataFrame(columns, ["beta", "phi"])
+    truth, seed = {"beta": TRUTH[0], "phi": TRUTH[1]}, int(n + 10 * variance)
+    found = mm.simulation(
+        lambda rng: trial(rng, n, variance), analyse, TRIALS, truth=truth, seed=seed
+    )
+    errors = found.estimates.groupby("term")["std_error"].mean()
+    return found.table.assign(mean_se=errors)[["bias", "sd", "mean_se", "coverage"]]
 
 
 cells = {(variance, n): study(n, variance) for variance in (0, 0.5, 1, 2) for n in (100, 200)}

@@ -1,5 +1,9 @@
-"""A Cox model and a GEE on two bundled studies. `make demo` runs this."""
+# %% [markdown]
+# # A first look
+#
+# A Cox model and a GEE on two bundled studies. `make demo` runs this.
 
+# %%
 import medmodels as mm
 
 print("Who survives advanced lung cancer longer? (Loprinzi et al., 1994)\n")
@@ -7,6 +11,7 @@ lung = mm.datasets.load("lung")
 cox = mm.coxph("Surv(time, status) ~ age + sex + ph.ecog", lung)
 print(cox.summary())
 
+# %%
 print("\n\nDoes progabide reduce epileptic seizures? (Thall and Vail, 1990)\n")
 epilepsy = mm.datasets.load("epilepsy")
 ar1 = mm.gee(

@@ -16,7 +16,7 @@ import pandas as pd
 import medmodels as mm
 
 TRIALS = (
-    int(sys.argv[1]) if __name__ == "__main__" and sys.argv[1:2] and sys.argv[1].isdigit() else 20
+    int(sys.argv[1]) if __name__ == "__main__" and sys.argv[1:2] and sys.argv[1].isdigit() else 50
 )
 FORMULA = "Surv(time, failed) ~ z + strata(kind) + (0 + kind | centre)"
 centre, kind = np.arange(1000) // 20, np.arange(1000) % 2

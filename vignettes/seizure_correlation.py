@@ -6,7 +6,7 @@
 # Quasi-least squares gives it one.
 
 # %%
-import warnings
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -65,22 +65,29 @@ print(efficiency.round(2))
 # estimate is negative, or higher than these counts can have.
 
 # %%
-TRIALS, trial, ratios = 200, copies[: len(printed["qls", False].resid)].copy(), {}
+trial, ratios = copies[: 58 * 4], {}
+
+
+def draw(corstr, alpha, rng):
+    counts = mm.correlated_poisson(means[:58], alpha, corstr=corstr, seed=rng)
+    return trial.assign(seizures=counts.ravel())
+
+
+def variances(corstr, highest, data):
+    options = {"corstr": corstr, "time": "visit", "scale": 1, "cov_type": "naive"}
+    fits = [qls.update(data=data, options={**options, "method": m}) for m in ("gaussian", "qls")]
+    if not all(0 < fit.alpha < highest for fit in fits):
+        raise mm.DataError("A correlation is out of range.")
+    return pd.Series(np.ravel([fit.bse.iloc[[0, 4]] ** 2 for fit in fits]))
+
+
 for corstr, highest in (("exchangeable", 0.58), ("ar1", 0.56)):
     for alpha in (0.12, 0.32, 0.52):
-        counts = mm.correlated_poisson(means[: 58 * TRIALS], alpha, corstr=corstr, seed=2)
-        options, runs = {"corstr": corstr, "time": "visit", "scale": 1, "cov_type": "naive"}, []
-        for trial["seizures"] in counts.reshape(TRIALS, -1):
-            with warnings.catch_warnings(action="ignore"):  # that a correlation is out of range
-                fits = [
-                    qls.update(data=trial, options={**options, "method": method})
-                    for method in ("gaussian", "qls")
-                ]
-            if all(0 < fit.alpha < highest for fit in fits):
-                runs.append([fit.bse.iloc[[0, 4]] ** 2 for fit in fits])
-        first, second = np.transpose(runs, (1, 0, 2))
+        steps = partial(draw, corstr, alpha), partial(variances, corstr, highest)
+        runs = mm.simulation(*steps, 200, seed=2).estimates["estimate"].to_numpy()
+        first, second = runs.reshape(-1, 2, 2).swapaxes(0, 1)
         ratio = first.mean(axis=0) / second.mean(axis=0)
-        errors = (first - ratio * second).std(axis=0) / second.mean(axis=0) / len(runs) ** 0.5
+        errors = (first - ratio * second).std(axis=0) / second.mean(axis=0) / len(first) ** 0.5
         ratios[corstr, alpha] = [*ratio, *errors]
 ratios = pd.DataFrame(ratios, ["intercept", "visit4", "intercept_mc_se", "visit4_mc_se"]).T
 print(ratios.round(3))

@@ -7,6 +7,7 @@
 
 # %%
 import warnings
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -15,31 +16,32 @@ import pandas as pd
 import medmodels as mm
 
 TRIALS = 200
-rng = np.random.default_rng(2007)
 truth = pd.Series([3, 1, 0, 0, 2, 0, 0, 0]).add_prefix("x")
 between = 0.6 + 0.4 * np.eye(8)
 within = 9 * 0.7 ** np.abs(np.subtract.outer(range(5), range(5)))
 
 
-def draw():
+def draw(rng):
     x = pd.DataFrame(rng.multivariate_normal(np.zeros(8), between, 250), columns=truth.index)
     y = x @ truth + rng.multivariate_normal(np.zeros(5), within, 50).ravel()
     return x.assign(y=y, id=np.repeat(range(50), 5), visit=np.tile(range(5), 50))
 
 
-records = []
-for trial in range(TRIALS):
-    data = draw()
-    for corstr in ("ar1", "exchangeable", "independence"):
-        full = mm.gee("y ~ 0 + . | id", data, corstr=corstr, time="visit")
-        fits = {"Full": full, "SCAD": mm.penalized(full, penalty="scad").fit}
-        fits["QIC"] = mm.best_subset(full).fit
-        for name, fit in fits.items():
-            coef = fit.params.reindex(truth.index, fill_value=0).to_numpy()
-            error = 10 * (coef - truth.to_numpy()) @ between @ (coef - truth.to_numpy())
-            records.append((trial, name, corstr, error, ((coef != 0) == (truth != 0)).all()))
-records = pd.DataFrame(records, columns=["trial", "method", "corstr", "error", "true_model"])
-table = records.drop(columns="trial").groupby(["method", "corstr"]).mean()
+def judge(corstr, data):
+    full = mm.gee("y ~ 0 + . | id", data, corstr=corstr, time="visit")
+    fits = {"Full": full, "SCAD": mm.penalized(full, penalty="scad").fit}
+    fits["QIC"], found = mm.best_subset(full).fit, {}
+    for name, fit in fits.items():
+        coef = fit.params.reindex(truth.index, fill_value=0).to_numpy()
+        found[name, "error"] = 10 * (coef - truth.to_numpy()) @ between @ (coef - truth.to_numpy())
+        found[name, "true_model"] = float(((coef != 0) == (truth != 0)).all())
+    return found
+
+
+analyses = {name: partial(judge, name) for name in ("ar1", "exchangeable", "independence")}
+means = mm.simulation(draw, analyses, TRIALS, seed=2007).table["mean"]
+means.index = pd.MultiIndex.from_tuples([(*term, corstr) for corstr, term in means.index])
+table = means.unstack(1).rename_axis(["method", "corstr"])
 print(table.round(2))
 
 # %% [markdown]
