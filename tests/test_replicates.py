@@ -58,6 +58,15 @@ def test_results_are_the_same_on_any_workers(study):
                 pd.testing.assert_frame_equal(found, want, check_exact=True)
 
 
+def test_threads_do_not_share_a_search_s_kernels(study):
+    many = pd.concat([study.assign(id=study["id"] + 60 * k) for k in range(25)], ignore_index=True)
+    fit = mm.gee("ill ~ x + arm + age + dose | id", many, family="binomial", corstr="exchangeable")
+    want = mm.best_subset(fit).table
+    with joblib.parallel_config(backend="threading", n_jobs=3):
+        for _ in range(5):
+            pd.testing.assert_frame_equal(mm.best_subset(fit).table, want, check_exact=True)
+
+
 def test_long_work_goes_to_other_processes(monkeypatch):
     assert set(replicates.replicate(lambda _: os.getpid(), range(9), "")) == {os.getpid()}
     for name, value in {"_TRIAL": 0, "_LONG": 0, "count_cores": lambda: 2}.items():
@@ -108,6 +117,8 @@ def test_a_replicate_is_the_fit_to_its_subjects(model, study):
     study.loc[5, "x"] = np.nan
     fit = model("x + arm + scale(age)", study, subset="id != 7")
     boot, used = mm.bootstrap(fit, 3, seed=4), study.loc[fit.resid.index]
+    by_rows = mm.bootstrap(fit, 3, statistic=lambda own: own.params, seed=4)
+    assert_close(by_rows.replicates, boot.replicates, max(10 * model.rtol, 1e-6))
     refits = boot._refits
     counts = np.empty(len(refits.copies), dtype=int)
     rng = np.random.default_rng([4, 2])
@@ -187,6 +198,71 @@ def test_matched_sets_frequencies_and_strata(study):
     assert boot.bse.item() == pytest.approx((0.25 * 0.75 / 400) ** 0.5, 0.11)
     shares = mm.bootstrap(mm.lm("I(1 * (arm == 'drug')) ~ 1", study), 20, strata="arm", by="id")
     assert shares.bse.item() < 1e-12
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | id / visit2)"])
+def test_a_statistic_sees_every_copy_of_a_row(study, formula):
+    study["visit2"] = study["visit"] > 2
+    fit = (mm.lmer if "|" in formula else mm.lm)(formula, study, weights=study["w"].to_numpy())
+    boot = mm.bootstrap(fit, 4, statistic=lambda f: [len(f.predict()), f.params["x"]], seed=1)
+    assert (boot.replicates[0] == 240).all()
+    assert_close(boot.replicates[1], mm.bootstrap(fit, 4, seed=1).replicates["x"], 1e-5)
+
+
+def test_copies_of_a_matched_pair_are_new_strata():
+    rng, x = np.random.default_rng(0), np.tile([0, 1], 300)
+    pairs = pd.DataFrame({"pair": np.arange(600) // 2, "x": x, "t": rng.exponential(np.exp(-x))})
+    fit = mm.coxph("Surv(t) ~ x + strata(pair)", pairs)
+    boot = mm.bootstrap(fit, 200, by="pair", seed=1)
+    assert abs(boot.bias.item()) < 0.3 * fit.bse.item()
+    assert boot.bse.item() == pytest.approx(fit.bse.item(), 0.16)
+    with pytest.raises(mm.DataError, match="by="):
+        mm.bootstrap(fit)
+
+
+def test_drawn_responses_keep_their_weights_and_transformation():
+    births, options = (
+        mm.datasets.load("birthwt").assign(w=25.0),
+        {"method": "parametric", "seed": 1},
+    )
+    fit = mm.glm("bwt ~ smoke", births, family="gamma", link="log", weights="w")
+    assert_close(mm.bootstrap(fit, 200, **options).bse, fit.bse, 0.16)
+    with pytest.raises(mm.DataError, match="weights"):
+        mm.bootstrap(mm.glm("ftv ~ smoke", births, family="poisson", weights="w"), **options)
+
+    def means(fit):
+        return mm.emmeans(fit, "smoke", type="response").table["estimate"]
+
+    boot = mm.bootstrap(mm.lm("log(bwt) ~ factor(smoke)", births), 20, statistic=means, **options)
+    assert (boot.bias.abs() < boot.bse).all()
+
+
+def test_a_sample_without_the_reference_level_fails():
+    def draw(rng):
+        g = rng.choice(["a", "b", "c"], 100, p=[0.02, 0.49, 0.49])
+        return {"g": g, "y": 10 * (g != "a") + rng.normal(size=100)}
+
+    study = mm.simulation(draw, lambda d: mm.lm("y ~ g", d), 50, truth={"g[T.c]": 10}, seed=1)
+    assert "lacks the reference level of g" in str(study)
+    assert study.table["rmse"].item() < 1.5
+    fit = mm.lm("y ~ g", draw(np.random.default_rng(0)))
+    with pytest.warns(mm.ModelWarning, match="failed"):
+        boot = mm.bootstrap(fit, 200, statistic=lambda f: f.params["g[T.c]"], seed=1)
+    assert boot.replicates.min().item() > 5
+
+
+def test_methods_get_their_own_data_and_gaps_are_shown():
+    def spoil(data):
+        data["y"] = data["y"] * 0
+        return {"mean": np.nan if data["z"] else 0.0}
+
+    def draw(rng):
+        return {"y": rng.normal(5, 1, 10), "z": rng.random() < 0.5}
+
+    methods = {"spoil": spoil, "plain": lambda data: {"mean": data["y"].mean()}}
+    study = mm.simulation(draw, methods, 20, truth={"mean": 5}, seed=1)
+    assert abs(study.table.loc[("plain", "mean"), "bias"]) < 0.3
+    assert "spoil: mean has a result in only" in str(study)
 
 
 def test_failures_are_counted_and_shown(study):

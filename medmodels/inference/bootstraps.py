@@ -13,6 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from medmodels.errors import DataError, ModelWarning, checked_options, choose, flag, warn, whole
 from medmodels.formula import Groups, Surv, as_labels, read_again
+from medmodels.inference.copies import check_separable
 from medmodels.inference.failures import check_converged, count_failures, describe_failures
 from medmodels.inference.resampling import Refits
 from medmodels.numerics.arrays import Floats
@@ -51,7 +52,7 @@ def bootstrap(
         The number of samples.
     method : {"subject", "parametric"}
         Draw whole subjects with replacement; or draw new responses from the fit, for `lm`, `glm`
-        and the mixed models.
+        and models with random effects.
     statistic : callable, optional
         Takes a fit, and gives a number, a Series or a dict. By default the coefficients.
     by : str or array_like, optional
@@ -88,8 +89,10 @@ def bootstrap(
     n, progress = whole("n", n, 2, MAX_REPLICATES), flag("progress", progress)
     is_parametric = choose("method", method, ("subject", "parametric")) == "parametric"
     check_converged(fit)
-    refits = Refits(fit, statistic, _sampling(fit, by, strata), Streams.of(seed))
+    refits = Refits(fit, statistic, _sampling(fit, by, strata, is_parametric), Streams.of(seed))
     if is_parametric:
+        if by is not None or strata is not None:
+            raise DataError("by= and strata= are for method='subject'.")
         if fit._frame.counts is not None:
             raise DataError(
                 "Each copy of a row needs its own response. Repeat the rows themselves."
@@ -105,7 +108,7 @@ def bootstrap(
         {k: own for k, own in enumerate(found) if not isinstance(own, Failure)},
         count_failures(found),
     )
-    if len(kept) < 2:
+    if len(kept) < max(2, n / 2):
         raise DataError(f"Too few replicates could be fitted. {describe_failures(failures)[0]}")
     warnings = []
     if failures.sum() > _TOLERATED * n:
@@ -122,7 +125,7 @@ def bootstrap(
     return Bootstrap(method, tuple(warnings), replicates, failures, refits, progress)
 
 
-def _sampling(fit: Results, by: Any, strata: Any) -> Sampling:
+def _sampling(fit: Results, by: Any, strata: Any, is_parametric: bool) -> Sampling:
     sampling, frame = fit._sampling, fit._frame
 
     def labels(option: Any, what: str) -> Groups:
@@ -137,6 +140,8 @@ def _sampling(fit: Results, by: Any, strata: Any) -> Sampling:
     span = fit._sources[0].response
     if not sampling.subjects and isinstance(span, Surv) and span.start is not None:
         raise DataError("Start-stop rows need their subjects. Give by=, or refit with id=.")
+    if not is_parametric:
+        check_separable(frame, sampling.subjects)
     if strata is not None:
         groups = labels(strata, "strata")
         codes = groups.factor.codes + (
@@ -149,12 +154,9 @@ def _sampling(fit: Results, by: Any, strata: Any) -> Sampling:
 def _check_refit(refits: Refits, is_parametric: bool) -> None:
     """What would fail in every replicate is an error at once."""
     plain = Refits(refits.fit, None, refits.sampling, refits.streams)
-    job = (
-        plain.unchanged
-        if is_parametric
-        else lambda: plain.weighted(plain.copies.astype(np.float64))
-    )
-    (found,) = replicate(lambda _: job(), [0], "", progress=False)
+    counts = plain.copies.astype(np.float64)
+    job = plain.fit.update if is_parametric else lambda: refits.repeated(counts)
+    (found,) = replicate(lambda _: plain.refit(job), [0], "", progress=False)
     if isinstance(found, Failure):
         raise DataError(f"This fit cannot be resampled. {found.cause}")
     if (np.abs(found - plain.estimate) > 0.01 * refits.fit.bse).any():

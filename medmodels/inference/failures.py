@@ -12,12 +12,25 @@ from medmodels.errors import DataError
 from medmodels.numerics.replicates import Failure
 from medmodels.results import Results
 
+Levels = tuple[tuple[str, tuple[str, ...]], ...]  # by factor
 _SHOWN = 3
 
 
 def check_converged(fit: Any) -> None:
     if isinstance(fit, Results) and not fit.converged:
         raise DataError(str(fit.warnings[-1]) if fit.warnings else "The fit did not converge.")
+
+
+def levels_of(fit: Any) -> Levels:
+    frames = fit._sources if isinstance(fit, Results) else ()
+    return tuple((k.text, tuple(v)) for frame in frames for k, v in frame.design.levels.items())
+
+
+def check_levels(found: Levels, want: Levels) -> None:
+    """Without its first level, a factor's coefficients are other contrasts under the same names."""
+    known = dict(want)
+    if changed := [name for name, levels in found if known.get(name, levels)[0] != levels[0]]:
+        raise DataError(f"The sample lacks the reference level of {changed[0]}.")
 
 
 def count_failures(found: Iterable[Any]) -> pd.Series[int]:

@@ -12,10 +12,12 @@ import pandas as pd
 
 from medmodels.errors import DataError, listing
 from medmodels.formula import as_learned
-from medmodels.inference.failures import check_converged
+from medmodels.inference.copies import duplicated, has_matched_strata
+from medmodels.inference.failures import check_converged, check_levels, levels_of
 from medmodels.numerics.arrays import Floats, Indices
 from medmodels.numerics.replicates import Streams
 from medmodels.results import Results
+from medmodels.results.links import DRAWN_FOR
 from medmodels.results.protocol import Sampling
 
 _DRAWN = "simulated response"
@@ -59,9 +61,6 @@ class Refits:
             counts[own] = rng.multinomial(total, self.copies[own] / total)
         return self.weighted(counts)
 
-    def unchanged(self) -> Floats:
-        return self._refit(self.fit.update)
-
     def simulated(self, number: int) -> Floats:
         frame, (response, columns) = (
             self.fit._frame,
@@ -69,8 +68,8 @@ class Refits:
         )
         env = {name: frame.rows.spread(values, values[0]) for name, values in columns.items()}
         used = frame.rows.spread(np.ones(frame.rows.n_used), 0) > 0
-        options = {"subset": used, "env": (frame.options["env"] or {}) | env}
-        return self._refit(lambda: self.fit.update(f"{response} ~ .", options=options))
+        options = {"subset": used, "env": {**(frame.options["env"] or {}), **env, DRAWN_FOR: frame}}
+        return self.refit(lambda: self.fit.update(f"{response} ~ .", options=options))
 
     @property
     def n_groups(self) -> int:
@@ -96,17 +95,26 @@ class Refits:
         return np.asarray(values - means)
 
     def weighted(self, counts: Floats) -> Floats:
-        return self._refit(lambda: self.fit._repeated(counts[self._codes]))
+        return self.refit(lambda: self.repeated(counts))
+
+    def repeated(self, counts: Floats) -> Results:
+        """Frequencies are the quicker, but a statistic may average over the rows of a fit."""
+        frame, subjects = self.fit._frame, self.sampling.subjects
+        needs_rows = self.statistic is not None or has_matched_strata(frame, subjects)
+        if needs_rows and frame.counts is None and not (subjects and subjects is frame.strata):
+            return duplicated(self.fit, counts[self._codes].astype(np.intp), subjects)
+        return self.fit._repeated(counts[self._codes])
 
     @property
     def _codes(self) -> Indices:
         subjects = self.sampling.subjects
         return subjects.factor.codes if subjects else np.arange(self.fit._frame.rows.n_used)
 
-    def _refit(self, make: Callable[[], Results]) -> Floats:
+    def refit(self, make: Callable[[], Results]) -> Floats:
         with as_learned(self.fit._frame.memory):
             fit = make()
         check_converged(fit)
+        check_levels(levels_of(fit), levels_of(self.fit))
         found, want = self._read(fit), self.estimate
         lost = want.index.symmetric_difference(found.index, sort=False)
         if not len(lost):

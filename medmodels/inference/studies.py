@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,15 +13,22 @@ import pandas as pd
 
 from medmodels.errors import DataError, checked_options, flag, listing, whole
 from medmodels.inference.bootstraps import MAX_REPLICATES
-from medmodels.inference.failures import check_converged, count_failures, describe_failures
+from medmodels.inference.failures import (
+    Levels,
+    check_converged,
+    check_levels,
+    count_failures,
+    describe_failures,
+    levels_of,
+)
 from medmodels.numerics.arrays import Floats, as_numbers
-from medmodels.numerics.replicates import Failure, Streams, replicate
+from medmodels.numerics.replicates import Failure, Streams, replicate, run_here
 from medmodels.results import FitTable, Reference, Results, Summary
 from medmodels.results.summary import PrintsSummary
 
 _COLUMNS = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
 _Analyses = Mapping[Any, Callable[[Any], Any]]
-_Found = tuple[list[Any], Floats]  # the terms, and a row of the columns for each
+_Found = tuple[list[Any], Floats, Levels]  # the terms, a row of the columns for each, the factors
 
 
 @checked_options
@@ -89,12 +97,12 @@ def simulation(
         job, range(whole("n", n, 2, MAX_REPLICATES)), "Simulating", flag("progress", progress)
     )
     by_method = {
-        name: [own if isinstance(own, Failure) else own[j] for own in found]
+        name: _alike([own if isinstance(own, Failure) else own[j] for own in found])
         for j, name in enumerate(analyses)
     }
     failures = pd.concat({k: count_failures(own) for k, own in by_method.items()}, names=["method"])
     parts = [
-        (k, j, *own)
+        (k, j, *own[:2])
         for k, runs in by_method.items()
         for j, own in enumerate(runs)
         if not isinstance(own, Failure)
@@ -120,14 +128,34 @@ def _replicate(
     number: int,
 ) -> list[_Found | Failure]:
     data = generate(streams(number))
-    return replicate(lambda own: _read(own(data), alpha), list(analyses.values()), "")
+    fresh = deepcopy if len(analyses) > 1 else copy  # one method may recode the data in place
+    return run_here(lambda own: _read(own(fresh(data)), alpha), list(analyses.values()))
+
+
+def _alike(runs: list[_Found | Failure]) -> list[_Found | Failure]:
+    """A run fails if a factor has another reference than where it has the most levels."""
+    factors = sorted(
+        {f for own in runs if not isinstance(own, Failure) for f in own[2]}, key=lambda f: len(f[1])
+    )
+    fullest = tuple(dict(factors).items())
+
+    def checked(own: _Found | Failure) -> _Found | Failure:
+        if not isinstance(own, Failure):
+            check_levels(own[2], fullest)
+        return own
+
+    return run_here(checked, runs)
 
 
 def _read(result: Any, alpha: float) -> _Found:
     check_converged(result)
     if isinstance(result, Results):
         columns = result._wald(alpha)
-        return result._frame.design.names, np.column_stack([columns[k] for k in _COLUMNS])
+        return (
+            result._frame.design.names,
+            np.column_stack([columns[k] for k in _COLUMNS]),
+            levels_of(result),
+        )
     if isinstance(result, Mapping | pd.Series):
         result = pd.DataFrame({"estimate": pd.Series(result)})
     if not isinstance(result, pd.DataFrame) or result.columns.intersection(_COLUMNS).empty:
@@ -141,7 +169,7 @@ def _read(result: Any, alpha: float) -> _Found:
             numbers.get("estimate", lacking), numbers.get("std_error", lacking), alpha
         )
     terms = result.get("term", result.index)
-    return list(terms), np.column_stack([numbers.get(k, normal[k]) for k in _COLUMNS])
+    return list(terms), np.column_stack([numbers.get(k, normal[k]) for k in _COLUMNS]), ()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -226,6 +254,14 @@ class Simulation(PrintsSummary):
             f"{method}: {line}".removeprefix(": ")
             for method, own in self._failures.groupby(level=0, sort=False)
             for line in describe_failures(own.droplevel(0))
+        ]
+        if self.alpha != 0.05:
+            setup["Level"] += ", but limits that fit returns in a frame are taken as they are"
+        fitted = self._estimates.groupby("method")["replicate"].nunique()
+        notes += [
+            f"{method}: {term} has a result in only {n} replicates.".removeprefix(": ")
+            for (method, term), n in zip(self._table.index, self._table["n"], strict=True)
+            if n < fitted[method]
         ]
         return Summary("Simulation study", setup, table, {}, notes)
 

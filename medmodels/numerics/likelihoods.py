@@ -80,7 +80,7 @@ def draw(
     if family.name == "binomial":
         return rng.binomial(np.rint(trials).astype(np.int64), mu) / np.rint(trials)
     if family.name == "gamma":
-        return rng.gamma(1 / scale, mu * scale)
+        return rng.gamma(weights / scale, mu * scale / weights)
     if family.theta:
         mu = rng.gamma(family.theta, mu / family.theta)
     return rng.poisson(mu).astype(np.float64)

@@ -51,11 +51,11 @@ def replicate(
 ) -> list[R | Failure]:
     """The results in order. Fits within a job do not issue their warnings."""
     if QUIET.get():  # within another job, which has its worker to itself
-        return _run(job, items)
+        return run_here(job, items)
     found: list[R | Failure] = []
     start, workers = time.perf_counter(), _configured_workers()
     if not workers:
-        found = _run(job, items, start + _TRIAL)
+        found = run_here(job, items, start + _TRIAL)
     if not (rest := items[len(found) :]):
         return found
     from tqdm.auto import tqdm  # slow to import
@@ -64,7 +64,7 @@ def replicate(
         is_long = (time.perf_counter() - start) * len(rest) > _LONG * len(found)
         workers = min(count_cores(), len(rest)) if is_long else 1
     size = -(-len(rest) // (_BATCHES * workers))
-    batches = [partial(_run, job, rest[k : k + size]) for k in range(0, len(rest), size)]
+    batches = [partial(run_here, job, rest[k : k + size]) for k in range(0, len(rest), size)]
     options = {"disable": None if progress else True, "leave": False, "delay": 1}
     # Workers that are threads may not be allowed to set the limit themselves.
     with SERIAL_BLAS, tqdm(total=len(items), initial=len(found), desc=title, **options) as bar:
@@ -82,7 +82,7 @@ def replicate_all(job: Callable[[T], R], items: Sequence[T], title: str) -> list
     return cast("list[R]", found)
 
 
-def _run(job: Callable[[T], R], items: Sequence[T], until: float = np.inf) -> list[R | Failure]:
+def run_here(job: Callable[[T], R], items: Sequence[T], until: float = np.inf) -> list[R | Failure]:
     found: list[R | Failure] = []
     token = QUIET.set(True)
     try:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from functools import cached_property
 from operator import methodcaller
+from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,7 @@ class Candidates(ABC):
     is_normal = False
 
     def __init__(self, full: Results) -> None:
+        self.lock = Lock()  # its kernels keep their last results, and workers may be threads
         self.fit, self.frame, estimate = full, full._frame, full._estimate
         self.subjects: Groups | None = self.frame.subject
         self.transform = estimate.basis.transform if estimate.divergence else estimate.transform

@@ -52,6 +52,7 @@ def _logarithm(name: str, base: float, shift: float = 0.0) -> Link:
 
 IDENTITY, LOG = Link("identity"), _logarithm("log", math.e)
 RELATIVE = LOG._replace(is_relative=True)
+DRAWN_FOR = "frame of a drawn response"  # in `env`, the frame whose transformation it keeps
 _BASES = {"log": math.e, "log1p": math.e, "log2": 2, "log10": 10}
 
 
@@ -80,6 +81,7 @@ def _transformation(frame: Frame) -> Link:
         value = node.value if node.kind == "constant" else frame.memory.states.get(node.key)
         return value if isinstance(value, float) and not node.args else None
 
+    frame = (frame.options.get("env") or {}).get(DRAWN_FOR, frame)
     node = frame.formula.response
     while node and node.calls("I", "(", "Censored"):
         node = node.args[0]

@@ -66,6 +66,11 @@ class MeanResults(Results):
         return draw(self.family, mu, self.scale, response.precision, response.trials, rng)
 
     def _as_response(self, name: str, values: Floats) -> tuple[str, dict[str, Floats]]:
+        is_count = self.family.name not in ("gaussian", "gamma")
+        if is_count and not np.allclose(self._response.precision, self._response.trials):
+            raise DataError(
+                "Counts with prior weights have no law to draw from. Use method='subject'."
+            )
         if not isinstance(self._frame.response, Matrix):
             return f"`{name}`", {name: values}
         events = np.rint(values * self._response.trials)

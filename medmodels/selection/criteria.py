@@ -9,7 +9,7 @@ import numpy as np
 
 from medmodels.errors import ConvergenceWarning, DataError, ModelWarning, choose, listing
 from medmodels.numerics.arrays import Floats, Mask
-from medmodels.numerics.replicates import Failure, replicate, replicate_all
+from medmodels.numerics.replicates import Failure, replicate, replicate_all, run_here
 from medmodels.results import Facts
 from medmodels.results.likelihood import information_criteria
 from medmodels.selection.folds import Folds
@@ -117,9 +117,10 @@ class Judge:
 
     def _measure(self, model: Mask) -> float:
         candidates, free = self.candidates, self.space.span(model)
-        if self.name in BY_SIZE:
-            return float(self.by_size(*candidates.likelihood(free), free.shape[1]))
-        return candidates.measure(self.name, free)
+        with candidates.lock:
+            if self.name in BY_SIZE:
+                return float(self.by_size(*candidates.likelihood(free), free.shape[1]))
+            return candidates.measure(self.name, free)
 
     def _held_out(self, folds: Folds, models: list[Mask], fold: int) -> list[float | Failure]:
         rest, held = folds.split(fold)
@@ -127,7 +128,8 @@ class Judge:
         def deviance(model: Mask) -> float:
             return float(held(self.candidates.solve(self.space.span(model), rest).coef[None])[0])
 
-        return replicate(deviance, models, "")
+        with self.candidates.lock:
+            return run_here(deviance, models)
 
     @cached_property
     def _likelihood_sizes(self) -> tuple[float, int]:

@@ -245,10 +245,10 @@ def _cross_validate(
 
     def held_out(fold: int) -> Floats:
         rest, held = folds.split(fold)
-        coefs = Tracer.of(layout, penalty, rest, 1 - shares[fold]).follow(levels, None).coefs
-        return np.append(
-            held(coefs @ layout.to_working.T), np.full(len(levels) - len(coefs), np.nan)
-        )
+        with layout.space.candidates.lock:
+            coefs = Tracer.of(layout, penalty, rest, 1 - shares[fold]).follow(levels, None).coefs
+            losses = held(coefs @ layout.to_working.T)
+        return np.append(losses, np.full(len(levels) - len(coefs), np.nan))
 
     losses = np.array(replicate_all(held_out, range(len(folds)), "Folds"))
     losses /= shares[:, None] * layout.space.candidates.weights.sum()
