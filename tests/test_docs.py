@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import joblib
 import numpy as np
 import published
 import pytest
@@ -105,7 +106,8 @@ QUOTED = {
 @pytest.mark.filterwarnings("ignore:.*non-interactive")
 @pytest.mark.parametrize("path", sorted((ROOT / "vignettes").glob("*.py")), ids=lambda p: p.stem)
 def test_vignette(path):
-    assert QUOTED[path.stem](runpy.run_path(str(path)))
+    with joblib.parallel_config(n_jobs=1):  # workers could not import a module that runpy made
+        assert QUOTED[path.stem](runpy.run_path(str(path)))
     pyplot.close("all")
 
 
