@@ -150,9 +150,9 @@ def test_data_as_typed_give_the_clean_result(fitter):
         holed.astype(object).where(holed.notna(), "").reindex(range(len(data) + 3)),
         pl.from_pandas(holed),
     ):
-        before = pickle.dumps(typed)
+        before = pickle.loads(pickle.dumps(typed))
         fitter.assert_same(fitter(typed), want)
-        assert pickle.dumps(typed) == before
+        assert typed.equals(before)
     with pytest.raises(mm.DataError, match=f"{column} is missing in rows 7, 20"):
         fitter(holed, missing="raise")
 
