@@ -10,6 +10,7 @@ from medmodels.formula import Frame, Groups, as_pandas
 from medmodels.numerics.arrays import Indices
 from medmodels.numerics.effects import lies_within
 from medmodels.results import Results
+from medmodels.survival.timeline import spans
 
 _SMALL = 10  # subjects in a stratum. With fewer, their copies' ties bias a partial likelihood
 
@@ -31,7 +32,7 @@ def duplicated(fit: Results, counts: Indices, subjects: Groups | None) -> Result
     """`counts` is by row of the fit."""
     frame, data = fit._frame, as_pandas(fit._call.data)
     rows = np.arange(len(counts)).repeat(counts)
-    copies = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+    copies = spans(np.zeros(len(counts), np.intp), counts)[1]
     positions = frame.rows.spread(np.ones(len(counts)), 0).nonzero()[0][rows]
     options = {
         name: np.asarray(value)[positions]
