@@ -7,10 +7,9 @@ import pandas as pd
 
 from medmodels.errors import DataError
 from medmodels.formula import Frame, Groups, as_pandas
-from medmodels.numerics.arrays import Indices
+from medmodels.numerics.arrays import Indices, spans
 from medmodels.numerics.effects import lies_within
 from medmodels.results import Results
-from medmodels.survival.timeline import spans
 
 _SMALL = 10  # subjects in a stratum. With fewer, their copies' ties bias a partial likelihood
 

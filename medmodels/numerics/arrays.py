@@ -33,3 +33,10 @@ def as_numbers(what: str, values: object) -> Floats:
         return np.array(values).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
         raise DataError(f"{what} must be given as numbers, not {reprlib.repr(values)}.") from None
+
+
+def spans(starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
+    """The ranges between `starts` and `stops` end to end, after their bounds."""
+    bounds = np.zeros(len(starts) + 1, dtype=np.intp)
+    np.cumsum(stops - starts, out=bounds[1:])
+    return bounds, np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], stops - starts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from medmodels.errors import DataError, FormulaError, checked_options
 from medmodels.formula import Frame, Grammar, Groups, Surv, as_labels, read_response
-from medmodels.numerics.arrays import Floats, tally
+from medmodels.numerics.arrays import Floats, spans, tally
 from medmodels.numerics.families import resolve_family
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, Facts
@@ -18,7 +18,6 @@ from medmodels.results.protocol import Sampling
 from medmodels.survival.cox_fit import fit_cox
 from medmodels.survival.cox_results import CoxResults
 from medmodels.survival.follow_up import as_surv, read_ids
-from medmodels.survival.timeline import spans
 
 _GRAMMAR = Grammar(
     "clogit", frozenset(["offset", "strata", "cluster"]), roles=("id",), baseline=True

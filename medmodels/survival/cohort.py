@@ -11,7 +11,7 @@ import numpy as np
 from medmodels.errors import DataError
 from medmodels.formula import Clock, Frame
 from medmodels.numerics._newton import Objective, maximize
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, spans
 from medmodels.numerics.basis import Basis, working_matrix
 from medmodels.numerics.ranking import rank
 from medmodels.numerics.restricted import Restricted
@@ -22,7 +22,6 @@ from medmodels.survival._sweep import PartialLikelihood, Sweep
 from medmodels.survival.follow_up import FollowUp, as_surv, read_follow_up
 from medmodels.survival.risk_sets import RiskSets, build_risk_sets
 from medmodels.survival.ties import Means
-from medmodels.survival.timeline import spans
 from medmodels.survival.units import Units
 
 _TOLERANCE = 1e-15  # on the squared step in standard errors

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from medmodels.numerics.arrays import Floats, Indices, Mask
+from medmodels.numerics.arrays import Floats, Indices, Mask, spans
 from medmodels.survival.influence import Errors
-from medmodels.survival.timeline import Timeline, spans
+from medmodels.survival.timeline import Timeline
 
 Quantity = Literal["survival", "incidence", "mean", "probability"]
 

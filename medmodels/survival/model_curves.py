@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from medmodels.errors import DataError
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, spans
 from medmodels.survival.estimates import Census, Estimates, Quantity
 from medmodels.survival.influence import Errors, Flows
 from medmodels.survival.jumps import Jumps, doubts
 from medmodels.survival.prediction import exp
 from medmodels.survival.profiles import Profiles
-from medmodels.survival.timeline import Timeline, accumulate, spans
+from medmodels.survival.timeline import Timeline, accumulate
 
 _MAX_POINTS = 30_000_000
 

@@ -19,9 +19,9 @@ from medmodels.formula import (
     read_formula,
     surv_arguments,
 )
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, spans
 from medmodels.survival.follow_up import as_surv
-from medmodels.survival.timeline import read_times, slack, spans
+from medmodels.survival.timeline import read_times, slack
 
 _MAX_CELLS = 1_000_000_000
 

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from medmodels.numerics.arrays import Floats, Indices
-from medmodels.survival.timeline import spans
+from medmodels.numerics.arrays import Floats, Indices, spans
 
 
 class Means:

@@ -125,13 +125,6 @@ def product_before(hazard: Floats, bounds: Indices) -> Floats:
     return factors
 
 
-def spans(starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
-    """The ranges between `starts` and `stops` end to end, after their bounds."""
-    bounds = np.zeros(len(starts) + 1, dtype=np.intp)
-    np.cumsum(stops - starts, out=bounds[1:])
-    return bounds, np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], stops - starts)
-
-
 def _table(
     places: Indices, size: int, weights: Floats | None, kinds: Indices | None, n: int
 ) -> Floats:

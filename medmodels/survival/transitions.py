@@ -11,9 +11,8 @@ import numpy as np
 from medmodels.errors import DataError, choose, flag, listing
 from medmodels.formula import Design, Frame, check_size
 from medmodels.numerics._rows import group_order
-from medmodels.numerics.arrays import Floats, Indices
+from medmodels.numerics.arrays import Floats, Indices, spans
 from medmodels.survival.states import States
-from medmodels.survival.timeline import spans
 
 
 @dataclass(frozen=True)
