@@ -196,10 +196,8 @@ def test_g4_a_group_that_is_all_under_the_limit():
 def test_heavy_censoring():
     sleep = mm.datasets.load("sleepstudy").assign(c=np.random.default_rng(0).normal(300, 70, 180))
     fit = mm.lmec("Censored(Reaction, below=350) ~ Days + (Days | Subject)", sleep)
-    assert (
-        fit.variance_components(profile=True)["lower"].dropna()
-        <= fit.variance_components()["estimate"]
-    ).all()
+    table = fit.variance_components(profile=True)
+    assert table["estimate"].between(table["lower"], table["upper"]).all()
     sides = mm.lmec("Censored(c, left=Reaction < c, right=Reaction >= c) ~ Days | Subject", sleep)
     assert (abs(sides.params - [251.4, 10.47]) < 3 * sides.bse).all()
 

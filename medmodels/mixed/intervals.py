@@ -8,11 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
 from medmodels.numerics._newton import Objective
 from medmodels.numerics.arrays import Floats
+
+_TRIES = 6  # starts, of which the first two that end on the region are kept
 
 
 def profile_range(
@@ -50,21 +53,24 @@ def profile_range(
     # On the boundary the gradient vanishes at the maximum, so the searches start to its side.
     starts = np.vstack([np.eye(len(best)), -np.eye(len(best))]) + 0.1 / np.sqrt(len(best))
     probes = np.array([value_at(start) for start in starts])
-    size = np.ptp(probes) or 1.0
+    estimate, size = value_at(origin), np.ptp(probes) or 1.0
+
+    def search(sign: int, start: Floats) -> float | None:
+        # Levelled off: a variance rises so steeply that steps would run far out of the region.
+        point = minimize(  # type: ignore[call-overload]
+            lambda point: np.arcsinh(sign * (value_at(point) - estimate) / size),
+            start,
+            method="SLSQP",
+            jac="3-point",
+            constraints=inside,
+            options={"ftol": 1e-12, "maxiter": 200},
+        ).x
+        is_inside = likelihood(tuple(point))[0] > floor - 1e-6 - 1e-11 * scale - objective.noise
+        return sign * value_at(point) if is_inside else None
 
     def extreme(sign: int) -> float:
-        found = []
-        for start in starts[np.argsort(sign * probes)[:2]]:
-            point = minimize(  # type: ignore[call-overload]
-                lambda point, sign=sign: sign * value_at(point) / size,
-                start,
-                method="SLSQP",
-                jac="3-point",
-                constraints=inside,
-                options={"ftol": 1e-12, "maxiter": 200},
-            ).x
-            if likelihood(tuple(point))[0] > floor - 1e-6 - 1e-11 * scale - objective.noise:
-                found.append(sign * value_at(point))
-        return sign * min(found, default=np.nan)
+        ends = (search(sign, start) for start in starts[np.argsort(sign * probes)[:_TRIES]])
+        found = list(islice((end for end in ends if end is not None), 2))
+        return sign * min(sign * estimate, *found) if found else np.nan
 
     return extreme(1), extreme(-1)

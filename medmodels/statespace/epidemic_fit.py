@@ -16,6 +16,7 @@ from medmodels.formula import Frame, Grammar
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis, orthonormal_matrix
 from medmodels.numerics.mcmc import Plan, Sample, sample
+from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, alias_warnings
 from medmodels.results.sampled import Posterior, estimate_of, until_mixed
 from medmodels.statespace._epidemic import Epidemic
@@ -113,9 +114,10 @@ def aids_epidemic(
 
     means, sds = _priors(curve, basis.rank, incubation, positive("roughness", roughness))
     make = partial(Epidemic, curve, counts, means, sds)
-    centre = _start(frame, curve, counts, means)
-    samples = sample(make, centre, np.diag(np.minimum(sds / 2, 0.2)), plan, target=0.9)
-    posterior = until_mixed(samples, partial(_describe, frame, curve, basis))
+    with SERIAL_BLAS:  # a start that rounds otherwise would send the chains on other paths
+        centre = _start(frame, curve, counts, means)
+        samples = sample(make, centre, np.diag(np.minimum(sds / 2, 0.2)), plan, target=0.9)
+        posterior = until_mixed(samples, partial(_describe, frame, curve, basis))
     doubts = posterior.warnings()
     return EpidemicResults(
         _call=call,

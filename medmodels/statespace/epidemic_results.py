@@ -22,7 +22,7 @@ from medmodels.statespace.infection import MAX_CELLS, Counts, Course, Curve
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_CAP = 0.995
+_CAP = 0.99
 _LABELS = {
     "infections": "Infections in a period",
     "infected": "Infections so far",
@@ -111,7 +111,7 @@ class EpidemicResults(SampledResults):
         Returns
         -------
         DataFrame
-            ``mean``, ``se``, ``lower`` and ``upper``, by time. The first two cap the highest 0.5%
+            ``mean``, ``se``, ``lower`` and ``upper``, by time. The first two cap the highest 1%
             of the draws, whose tail is too long for stable moments.
 
         Examples

@@ -27,6 +27,7 @@ from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import orthonormal_matrix
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.mcmc import Plan, Sample, sample
+from medmodels.numerics.threads import SERIAL_BLAS
 from medmodels.results import Call, alias_warnings
 from medmodels.results.sampled import Posterior, estimate_of, until_mixed
 from medmodels.statespace._stages import MAX_STAGES, Stages
@@ -143,9 +144,9 @@ def carcinogenesis(
     warnings = alias_warnings(whole_frame, basis)
     parts: dict[str, Any] = {"_call": call, "_frame": whole_frame, "_rows": frame}
     parts |= {"_layout": layout, "_groups": groups}
-    starts = _starts(layout, groups)
     if is_sampled:
-        posterior = _sample(whole_frame, layout, groups, _priors(layout, starts[0]), starts, plan)
+        with SERIAL_BLAS:  # a start that rounds otherwise would send the chains on other paths
+            posterior = _sample(whole_frame, layout, groups, plan)
         doubts = posterior.warnings()
         return CarcinogenesisPosterior(
             **parts,
@@ -155,7 +156,7 @@ def carcinogenesis(
             iterations=0,
             warnings=(*warnings, *doubts),
         )
-    best = climb(likelihood := groups.likelihood(), starts)
+    best = climb(likelihood := groups.likelihood(), _starts(layout, groups))
     information = information_at(likelihood, best.coef)
     _check_determined(whole_frame, layout, information)
     if not best.converged:
@@ -329,14 +330,9 @@ def _check_determined(frame: Frame, layout: Layout, information: Floats) -> None
     raise DataError(f"The data do not determine {listing(names)}. {cause}, or use method='bayes'.")
 
 
-def _sample(
-    frame: Frame,
-    layout: Layout,
-    groups: Groups,
-    priors: tuple[Floats, Floats],
-    starts: Floats,
-    plan: Plan,
-) -> Posterior:
+def _sample(frame: Frame, layout: Layout, groups: Groups, plan: Plan) -> Posterior:
+    starts = _starts(layout, groups)
+    priors = _priors(layout, starts[0])
     mode = climb(Stages(groups, *priors), starts).coef
     mode[0] = groups.log_totals(mode[None])[0]
     make = partial(Stages, groups, *priors, is_by_total=True)
