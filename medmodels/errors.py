@@ -1,20 +1,16 @@
 """The package's errors and warnings, and the wording that they share."""
 
-from __future__ import annotations
-
 import difflib
 import functools
-import inspect
 import math
+import os
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
+_PACKAGE = os.path.dirname(__file__) + os.sep
 QUIET = ContextVar("quiet", default=False)  # set in replicates, whose fits keep their warnings
 
 
@@ -48,12 +44,8 @@ class ExtrapolationWarning(ModelWarning):
 
 def warn(warning: ModelWarning) -> None:
     """Issue a warning that points at the first caller outside the package."""
-    if QUIET.get():
-        return
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("medmodels."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(warning, stacklevel=level)
+    if not QUIET.get():
+        warnings.warn(warning, skip_file_prefixes=(_PACKAGE,))
 
 
 def listing(items: Sequence[object], limit: int = 6) -> str:
@@ -116,9 +108,11 @@ def as_names(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def checked_options(function: Callable[P, R]) -> Callable[P, R]:
+def checked_options[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Answer an unknown keyword with the nearest valid one."""
-    valid = [name for name in inspect.signature(function).parameters if name != "self"]
+    code = function.__code__  # a signature would evaluate annotations, before their names exist
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    valid = [name for name in names if name != "self"]
 
     @functools.wraps(function)
     def checked(*args: Any, **options: Any) -> R:

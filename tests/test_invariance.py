@@ -1,5 +1,6 @@
 """What must not change a fit: row order, units, containers, labels and threads."""
 
+import inspect
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -126,6 +127,15 @@ def test_wide_design(model):
     )  # fmt: skip
     fit, backwards = model(terms, data), model(" + ".join(terms.split(" + ")[::-1]), data)
     assert_close(backwards.tvalues[fit.params.index], fit.tvalues, model.rtol)
+
+
+def test_public_signatures_can_be_read():
+    """Editors and help() evaluate annotations, which fails on a name that only mypy knows."""
+    things = [getattr(mm, name) for name in mm.__all__]
+    classes = filter(inspect.isclass, things)
+    methods = [method for cls in classes for _, method in inspect.getmembers(cls)]
+    for call in filter(inspect.isfunction, things + methods):
+        assert "kwargs" not in inspect.signature(call).parameters or call.__name__.startswith("_")
 
 
 def test_first_fits_import_nothing_heavy():

@@ -7,13 +7,16 @@ import re
 import signal
 import threading
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import medmodels as mm
 from medmodels.numerics.ranking import rank
+from medmodels.numerics.threads import SERIAL_BLAS
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "medmodels"
@@ -89,3 +92,18 @@ def test_ctrl_c_stops_a_long_fit():
     with pytest.raises(KeyboardInterrupt):
         mm.coxph("Surv(t) ~ x", data, ties="exact")
     timer.join()
+
+
+def test_any_thread_sets_and_lifts_the_limit_on_blas():
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    before = counts()
+    with ThreadPoolExecutor(1) as other:
+        SERIAL_BLAS.__enter__()
+        other.submit(SERIAL_BLAS.__exit__).result()
+        assert counts() == before
+        other.submit(SERIAL_BLAS.__enter__).result()
+        assert counts() == {1}
+        SERIAL_BLAS.__exit__()
+    assert counts() == before

@@ -87,7 +87,7 @@ def measure(case):
                 continue
             try:
                 measured = timed(call), peak_bytes_of(call)
-            except (mm.DataError, AttributeError):
+            except mm.DataError, AttributeError:
                 if not label.startswith("."):
                     raise
             else:

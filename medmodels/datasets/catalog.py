@@ -1,7 +1,5 @@
 """Read the bundled CSV files and their entries in catalog.toml."""
 
-from __future__ import annotations
-
 import functools
 import textwrap
 import tomllib

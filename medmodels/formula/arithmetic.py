@@ -1,7 +1,5 @@
 """Operators, mathematical functions and summaries, with R's treatment of missing values."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -295,7 +293,7 @@ _MATHS: dict[str, Callable[[Floats], Any]] = {
     "pnorm": special.ndtr,
     "qnorm": special.ndtri,
 }
-_COMPARISONS = {
+_COMPARISONS: dict[str, np.ufunc] = {
     "==": np.equal,
     "!=": np.not_equal,
     "<": np.less,

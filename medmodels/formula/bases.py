@@ -1,7 +1,5 @@
 """Polynomials, splines and scaling: terms that learn a basis from the data and keep it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -51,7 +49,7 @@ def _scale(call: Call, x: Value, center: Value = True, scale: Value = True) -> F
     def learn() -> tuple[float, float]:
         sample = call.sample(values)
         middle = sample.mean() if center is True else call.number(center, "center")
-        spread = np.sqrt(((sample - middle) ** 2).sum() / max(len(sample) - 1, 1))
+        spread = float(np.sqrt(((sample - middle) ** 2).sum() / max(len(sample) - 1, 1)))
         if not isinstance(scale, bool):
             spread = call.number(scale, "scale")
         if scale is not False and spread == 0:

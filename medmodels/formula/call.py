@@ -1,12 +1,10 @@
 """What a formula function is given beside its arguments: checks, and a memory for prediction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, is_dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,7 +14,6 @@ from medmodels.formula.syntax import Node
 from medmodels.formula.values import Factor, Matrix, Value
 from medmodels.numerics.arrays import Floats
 
-T = TypeVar("T")
 Status = Literal["event", "counts", "causes", "either", "intervals", "limits"]
 
 MAX_SIZE = 1_000  # of a degree, a number of knots or breaks, or a range such as 1:10
@@ -58,7 +55,7 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, dict) and isinstance(second, dict):
         first, second = list(first.items()), list(second.items())
     if isinstance(first, tuple | list) and isinstance(second, tuple | list):
-        return len(first) == len(second) and all(map(_same, first, second))
+        return len(first) == len(second) and all(map(_same, first, second, strict=False))
     return bool(np.array_equal(first, second))
 
 
@@ -76,7 +73,7 @@ class Call:
     def source(self, value: Value) -> str:
         return self.sources.get(id(value), self.node.text)
 
-    def learn(self, compute: Callable[[], T]) -> T:
+    def learn[T](self, compute: Callable[[], T]) -> T:
         """Compute a state from the data in a fit; return the same one in every prediction."""
         if self.memory.learning:
             key, learned = self.node.key, _LEARNED.get() or {}

@@ -1,7 +1,5 @@
 """The functions of time in a formula's ``tt()`` terms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Single expressions over the caller's data, for tools that reshape it and keep every row."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

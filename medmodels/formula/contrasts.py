@@ -1,7 +1,5 @@
 """The coding of a factor's levels as columns, by formulaic's contrasts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

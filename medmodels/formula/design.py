@@ -1,7 +1,5 @@
 """The design matrix: which columns the terms have, and their values."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Hashable, Mapping

@@ -1,7 +1,5 @@
 """A frame's random terms, gathered by grouping factor and put in the form that solvers take."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

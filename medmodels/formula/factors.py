@@ -1,7 +1,5 @@
 """The functions that make factors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
@@ -183,7 +181,9 @@ def _strata(call: Call, x: Value, *others: Value) -> Factor:
     factors = [as_factor(value, call.node.text) for value in (x, *others)]
     if not others:
         return Factor(factors[0].codes, [f"{names[0]}={label}" for label in factors[0].labels])
-    return cross(factors, lambda labels: ", ".join(map("{}={}".format, names, labels)))
+    return cross(
+        factors, lambda labels: ", ".join(map("{}={}".format, names, labels, strict=False))
+    )
 
 
 def _named(contrast: Contrast) -> Callable[..., Value]:

@@ -1,7 +1,5 @@
 """From a formula, data and options to the arrays that a model is fitted to."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property

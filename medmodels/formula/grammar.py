@@ -1,7 +1,5 @@
 """What each model takes in a formula."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from medmodels.errors import FormulaError

@@ -1,7 +1,5 @@
 """The reference grid of a fit, and the mean rows of its design (Searle et al., 1980)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -195,7 +193,7 @@ class Grid:
         if axis.codes is not None and set(labels) <= set(known.labels):
             places = np.array([known.labels.index(label) for label in labels])
             codes = replace(known, codes=axis.codes).with_levels(labels).codes
-            return Axis(take(axis.values, places), [axis.labels[i] for i in places], codes)
+            return Axis(take(axis.values, places), [axis.labels[i] for i in places.tolist()], codes)
         if isinstance(axis.values, Factor):
             raise DataError(f"at= must give {name} some of {listing(known.labels, 20)}.")
         values = as_numbers(f"{name} in at=", wanted)

@@ -1,7 +1,5 @@
 """The design matrix of a formula, for inspection."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A frame's response, checked against a family and coded as numbers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

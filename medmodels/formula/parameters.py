@@ -1,7 +1,5 @@
 """The frame of a nonlinear model, each of whose parameters has a linear model of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache

@@ -1,7 +1,5 @@
 """``pspline(x)``: a cubic spline whose curvature the model penalises."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

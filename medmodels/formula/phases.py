@@ -1,7 +1,5 @@
 """Two-phase data: costly columns that only some rows have, and the variables that all rows have."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

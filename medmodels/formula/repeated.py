@@ -1,7 +1,5 @@
 """The term that gives repeated measures their covariance, such as ``us(visit | arm / id)``."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from medmodels.errors import FormulaError

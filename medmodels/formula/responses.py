@@ -1,7 +1,5 @@
 """The functions that make a response out of several columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Evaluation of R expressions over a table. Formula text never reaches Python's `eval`."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import keyword

@@ -1,7 +1,5 @@
 """Typing slips in text columns, which would otherwise become extra levels or clusters."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from unicodedata import normalize

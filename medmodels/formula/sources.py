@@ -1,7 +1,5 @@
 """The caller's columns behind a design. A fit keeps them, since the caller may change the data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from medmodels.formula.design import Design

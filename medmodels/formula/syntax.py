@@ -4,8 +4,6 @@ Python's own parser cannot serve: R ranks ``:``, ``%in%``, ``!`` and ``&`` diffe
 substitution of tokens mends that. R's operators are one table for precedence climbing.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator

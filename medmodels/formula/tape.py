@@ -3,8 +3,6 @@
 A part without parameters is an input or a constant, so it may use every function of formulas.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 

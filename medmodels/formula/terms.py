@@ -1,7 +1,5 @@
 """From a formula's tree to its terms, with the bars and specials lifted out."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

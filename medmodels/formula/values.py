@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, count, repeat
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -118,8 +118,8 @@ class Surv:
     upper: Floats | None = None
 
 
-Column: TypeAlias = Floats | Factor | Matrix | Surv
-Value: TypeAlias = "Column | Contrast | float | str | bool | tuple[Any, ...] | None"
+type Column = Floats | Factor | Matrix | Surv
+type Value = Column | Contrast | float | str | bool | tuple[Any, ...] | None
 
 
 def label_of(level: object) -> str:

@@ -1,7 +1,5 @@
 """Repeated measures: a frame's rows in order of subject and visit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

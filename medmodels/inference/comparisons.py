@@ -1,7 +1,5 @@
 """The weights of contrasts among some means, with their labels."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

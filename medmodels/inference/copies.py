@@ -1,7 +1,5 @@
 """A fit to its own rows, repeated, in which each copy of a subject is a new subject."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sized
 
 import numpy as np

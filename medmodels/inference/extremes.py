@@ -5,8 +5,6 @@ chance for one. That multiple is smooth and lies between 1 and their number, so 
 relative accuracy in the tail. It is then averaged over the estimate of variance.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

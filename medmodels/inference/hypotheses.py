@@ -3,8 +3,6 @@
 It is stated in the levels of the term's factors, so that their coding does not matter.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """Estimated marginal means, or least-squares means."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """P-values and simultaneous intervals for a family of contrasts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

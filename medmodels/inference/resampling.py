@@ -73,7 +73,7 @@ class Refits:
 
     @property
     def n_groups(self) -> int:
-        return int(min(self.copies.sum(), _GROUPS))
+        return min(int(self.copies.sum()), _GROUPS)
 
     def left_out(self, group: int) -> Floats:
         """Without every `n_groups`-th subject."""
@@ -134,7 +134,7 @@ class Refits:
                 value if np.ndim(value) or isinstance(value, Mapping) else {"statistic": value},
                 dtype=np.float64,
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise TypeError(
                 "statistic must return a number, a Series or a dict of numbers."
             ) from None

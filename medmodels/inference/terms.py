@@ -1,7 +1,5 @@
 """Tests of each term of one fit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any

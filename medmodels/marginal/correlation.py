@@ -4,8 +4,6 @@ Each parameter is the mean product of standardised residuals over the pairs that
 pair weighted by the product of its rows' weights, as in geepack (Halekoh et al., 2006).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -154,7 +152,7 @@ class MovingAverage(OneParameter):
 
     def result(self) -> Correlation:
         alpha = self.inverse.alpha
-        is_definite = 2 * abs(alpha) * np.cos(np.pi / (self.longest_run + 1)) < 1
+        is_definite = bool(2 * abs(alpha) * np.cos(np.pi / (self.longest_run + 1)) < 1)
         return Correlation(self.name, np.array([alpha]), ["alpha"], None, self.step, is_definite)
 
 
@@ -173,8 +171,8 @@ class Autoregressive(OneParameter):
             self.gaps, self.unit = panel.gaps(self.name)
         # A correlation can be negative only at whole lags, and a stray short gap makes no grid.
         # Off a grid, a typical gap is the unit.
-        on_grid = self.gaps.max() <= MAX_VISITS and (self.gaps == np.rint(self.gaps)).all()
-        on_grid = on_grid and _is_common(self.gaps)
+        are_whole = self.gaps.max() <= MAX_VISITS and (self.gaps == np.rint(self.gaps)).all()
+        on_grid = are_whole and _is_common(self.gaps)
         self.lowest = -1.0 if on_grid else 0.0
         if not (on_grid or self.mean):
             typical = float(self.gaps.sum()) / np.count_nonzero(self.gaps)
@@ -254,7 +252,7 @@ class Unstructured(Tabulated):
     def _classify(self, panel: Panel) -> tuple[Indices, Callable[[int], str]]:
         assert panel.visits
         visits, (first, second) = panel.visits.labels, self.upper
-        return np.arange(len(first)), lambda k: f"{visits[first[k]]}:{visits[second[k]]}"
+        return np.arange(len(first)), lambda k: f"{visits[first.item(k)]}:{visits[second.item(k)]}"
 
 
 class Toeplitz(Tabulated):
@@ -282,7 +280,7 @@ class Fixed(Structure):
             given = given.loc[labels, labels]
         try:
             matrix = np.array(given, dtype=np.float64, order="C")
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(
                 "corstr must be the name of a structure or a matrix of numbers."
             ) from None

@@ -1,7 +1,5 @@
 """QIC across several GEE fits."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from medmodels.errors import DataError, checked_options

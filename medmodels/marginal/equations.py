@@ -1,7 +1,5 @@
 """A GEE's equations, with the working correlation that its options ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

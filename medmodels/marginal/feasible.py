@@ -1,7 +1,5 @@
 """The correlations that binary and Poisson margins allow."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

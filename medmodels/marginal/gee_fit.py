@@ -1,7 +1,5 @@
 """Generalised estimating equations."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -198,7 +196,8 @@ def _fit(
 
 
 def _predictor(start: IndependentFit, coef: Floats) -> Floats:
-    return start.z @ coef + start.outcome.offset
+    eta: Floats = start.z @ coef + start.outcome.offset
+    return eta
 
 
 def _drifts(start: IndependentFit, coef: Floats) -> Floats:

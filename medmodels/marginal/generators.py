@@ -1,7 +1,5 @@
 """Draws of binary and Poisson data, with exactly the means and correlations asked for."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -45,7 +45,7 @@ class Deviance(Loss):
         return QuasiLikelihood(self.family, self.columns(free), rows.y, rows.weights, rows.offset)
 
     def predictors(self, coefs: Floats) -> Floats:
-        return coefs @ self.z.T + self.outcome.offset
+        return np.asarray(coefs @ self.z.T + self.outcome.offset)
 
     def deviances(self, coefs: Floats) -> Floats:
         y, weights, step = self.outcome.y, self.outcome.weights, _BATCH // len(self.z) + 1

@@ -1,9 +1,7 @@
 """Linear and generalised linear models."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +16,6 @@ from medmodels.numerics.regression import IndependentFit
 from medmodels.numerics.sandwich import sandwich
 from medmodels.numerics.threads import own_threads
 from medmodels.results import Call, cluster_warnings, convergence_warnings, fit_independent
-
-R = TypeVar("R", bound=GLMResults)
 
 
 @checked_options
@@ -131,7 +127,7 @@ def glm(
     return _fit(call, resolve_family(family, link), GLMResults, clustered_default="HC0")
 
 
-def _fit(call: Call, family: Family, results: type[R], clustered_default: str) -> R:
+def _fit[R: GLMResults](call: Call, family: Family, results: type[R], clustered_default: str) -> R:
     frame = call.frame(Grammar(call.fitter.__name__))
     with own_threads(*frame.x.shape):
         cov_type = resolve_cov_type(frame, call.options["cov_type"], clustered_default)

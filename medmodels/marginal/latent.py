@@ -1,7 +1,5 @@
 """The likelihood of a multivariate probit model (Ashford and Sowden, 1970)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -5,8 +5,6 @@ information. Its score is multiplied by (I - A B)^-1 (Mancl and DeRouen, 2001); 
 (Kauermann and Carroll, 2001); or by the root of its bounded diagonal (Fay and Graubard, 2001).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

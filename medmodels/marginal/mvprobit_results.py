@@ -1,7 +1,5 @@
 """The results of `mvprobit`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

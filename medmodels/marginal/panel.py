@@ -1,7 +1,5 @@
 """The clusters of a GEE's sorted rows: their gaps in time, and means over their pairs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

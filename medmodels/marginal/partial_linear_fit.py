@@ -1,7 +1,5 @@
 """The partial linear model: any smooth trend in time, and linear terms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

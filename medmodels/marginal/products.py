@@ -4,8 +4,6 @@ They come in items, each from one cluster. Items of one class have the same func
 parameter, so those are given by class, with a column for each of an item's products.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -141,7 +139,9 @@ class Steps(Products):
 
     def slopes(self, a: float) -> Floats:
         r = (a**self.gaps)[:, None]
-        return np.hstack([2 * r, -2 * (1 + r * r)]) / (1 - r * r) ** 2 * self.mean_slopes(a)[:, 1:]
+        return np.asarray(
+            np.hstack([2 * r, -2 * (1 + r * r)]) / (1 - r * r) ** 2 * self.mean_slopes(a)[:, 1:]
+        )
 
     def means(self, a: float) -> Floats:
         return np.column_stack([np.full(len(self.gaps), 2), a**self.gaps])

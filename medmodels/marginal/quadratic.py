@@ -7,12 +7,11 @@ few products f, whose mean is the scale times E(alpha). With c the slopes of the
     QLS:       c(a) . f = 0 for the first stage a, and then c(a) . E(alpha) = 0.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from medmodels.errors import DataError
 from medmodels.marginal.correlation import Correlation, OneParameter, Structure
@@ -119,8 +118,6 @@ class QuadraticEstimator(Structure):
 
 def _root(rising: Callable[[float], float], low: float, high: float) -> float:
     """Or the end of the range that it lies beyond."""
-    from scipy.optimize import brentq  # slow to import
-
     if rising(low) >= 0 or rising(high) <= 0:
         return low if rising(low) >= 0 else high
     return float(brentq(rising, low, high, xtol=1e-14))

@@ -1,7 +1,5 @@
 """Heteroscedasticity-consistent and cluster-robust covariances for `lm` and `glm`."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

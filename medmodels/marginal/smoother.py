@@ -1,7 +1,5 @@
 """A local linear smoother in time, and its bandwidth by cross-validation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,8 +4,6 @@ Given a group's effects its rows are independent, so the likelihood is an integr
 Each group gets the coarsest rule of quadrature that agrees with the next finer one.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A Bayesian broken stick with a knot for each subject, and dropout that depends on them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial

@@ -5,8 +5,6 @@ the entry itself. So one rule gives all the derivatives. Each factor is a functi
 But for "us", these are the functions of R's mmrm, on which its Kenward-Roger adjustment depends.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -93,7 +91,7 @@ class Point(NamedTuple):
         slopes, sizes = self.powers * self.first[:, None], weights * self.entries
         hessian = (slopes * sizes) @ slopes.T
         np.fill_diagonal(hessian, self._pure @ sizes)
-        return hessian
+        return np.asarray(hessian)
 
     def bend(self, cov: Floats) -> Floats:
         """For each entry, the sum of its Hessian's products with `cov`."""

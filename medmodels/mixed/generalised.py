@@ -1,7 +1,5 @@
 """A generalised linear mixed model in the solver's terms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple

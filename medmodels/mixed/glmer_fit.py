@@ -1,7 +1,5 @@
 """Generalised linear mixed models."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The results of `glmer`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -6,11 +6,11 @@ inverse of the expected information, as in Halekoh and Hojsgaard (2014). Everyth
 products with A = Z' V^-1 Z, so no matrix has a row and a column for each observation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.linalg import splu
 
 from medmodels.errors import DataError
 from medmodels.mixed.kenward_roger import KenwardRoger
@@ -79,9 +79,6 @@ def _solver(
     problem: LinearProblem, theta: Floats
 ) -> tuple[Callable[[Floats], Floats], Floats, int]:
     """Multiplication by A; Z' V^-1 X; and the work of one product."""
-    from scipy import sparse  # slow to import
-    from scipy.sparse.linalg import splu
-
     structure, n = problem.structure, len(problem.weights)
     places = structure.split(np.arange(sum(g.n_levels * g.size for g in structure.groupings)))
     size, roots = sum(own.size for own in places), structure.roots(theta)

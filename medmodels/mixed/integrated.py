@@ -1,7 +1,5 @@
 """The true likelihood of a nonlinear mixed model, by adaptive quadrature on the curve itself."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.errors import DataError

@@ -4,13 +4,12 @@ A limit is the most extreme value that a component takes where the log-likelihoo
 critical distance of the maximum. Posed so, it needs no parametrisation of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from medmodels.numerics._newton import Objective
 from medmodels.numerics.arrays import Floats
@@ -26,8 +25,6 @@ def profile_range(
     critical: float,
 ) -> tuple[float, float]:
     """The least and greatest `quantity`; NaN where the search does not end on the region."""
-    from scipy.optimize import minimize  # slow to import
-
     # In standard errors the region is close to a ball.
     values, axes = np.linalg.eigh(information)
     spread = axes / np.sqrt(np.maximum(np.abs(values), 1 / (1 + (best**2).max())))

@@ -1,7 +1,5 @@
 """The small-sample adjustment of Kenward and Roger (1997), in their notation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """A change-point model in the solver's terms, and the nodes on which each knot is integrated."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A linear mixed model in the solver's terms."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple

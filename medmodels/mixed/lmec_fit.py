@@ -1,7 +1,5 @@
 """Linear mixed models for a response that is censored at an assay's limits."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The results of `lmer`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Mixed models for repeated measures."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

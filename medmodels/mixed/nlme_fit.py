@@ -1,7 +1,5 @@
 """Nonlinear mixed models."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -5,8 +5,6 @@ mean is then linearised about them, and a linear mixed model gives the next coef
 variances, and the censored rows' expected values. The estimate is the fixed point.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -105,7 +103,9 @@ def by_parameter(
     """Each row's parameters. Its `effects` have been multiplied by their columns."""
     axes = np.eye(len(parameters.designs))
     values = x @ (coef[:, None] * axes[parameters.owners])
-    return values if effects is None else values + effects @ axes[parameters.random_owners]
+    return np.asarray(
+        values if effects is None else values + effects @ axes[parameters.random_owners]
+    )
 
 
 class _State(NamedTuple):

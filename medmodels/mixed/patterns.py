@@ -1,7 +1,5 @@
 """The subjects of repeated measures, gathered by their group and the visits that they made."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

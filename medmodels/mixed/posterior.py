@@ -1,7 +1,5 @@
 """What the data say of the random effects, in a linear model or the linearisation of another."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -8,8 +8,6 @@ K is e e', plus F under REML. With P_j the products, the observed information is
 less the gradient's product with the second derivatives of V.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

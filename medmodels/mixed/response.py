@@ -1,7 +1,5 @@
 """A linear model's columns, in the form that keeps their cross-products accurate."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 Censored rows make a posterior other than normal in few directions, so the rest need few nodes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
@@ -99,4 +97,4 @@ def _product(key: int, size: int) -> tuple[Floats, Floats]:
     """The levels are the digits of the `key`."""
     levels = [key // _LEVELS**j % _LEVELS for j in range(size)]
     nodes, logs = (np.meshgrid(*parts) for parts in zip(*map(_line, levels), strict=True))
-    return np.stack(nodes, axis=-1).reshape(-1, size), np.sum(logs, axis=0).ravel()
+    return np.stack(nodes, axis=-1).reshape(-1, size), np.stack(logs).sum(axis=0).ravel()

@@ -1,7 +1,5 @@
 """Satterthwaite's degrees of freedom (Giesbrecht and Burns, 1985; Fai and Cornelius, 1996)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

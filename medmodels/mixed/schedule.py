@@ -1,7 +1,5 @@
 """The visits of repeated measures: their order, and how far apart they are."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -93,7 +91,7 @@ def _in_order(visits: Visits, column: Factor, structure: str) -> Visits:
     if len(runs) == 1 and len(set(runs[0])) == len(labels) and not column.is_numbered:
         order = np.argsort(runs[0])
         codes = order.argsort()[visits.codes]
-        return replace(visits, codes=codes, labels=[visits.labels[i] for i in order])
+        return replace(visits, codes=codes, labels=[visits.labels[i] for i in order.tolist()])
     is_doubtful = column.kind == "text" or any(run != sorted(set(run)) for run in runs)
     if is_doubtful and not column.is_numbered and structure not in ("us", "cs", "csh"):
         raise DataError(

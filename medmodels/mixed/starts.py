@@ -1,7 +1,5 @@
 """The first coefficients of a nonlinear model."""
 
-from __future__ import annotations
-
 from itertools import combinations, product
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Anderson's acceleration of an iteration that climbs, such as EM (Walker and Ni, 2011)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

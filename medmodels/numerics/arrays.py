@@ -1,16 +1,16 @@
 """Names for the array types that pass between Python and the kernels, and typed helpers."""
 
 import reprlib
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from medmodels.errors import DataError
 
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
 
 
 def tally(codes: Indices, weights: Floats | None, n_groups: int = 0) -> Floats:
@@ -21,7 +21,7 @@ def tally(codes: Indices, weights: Floats | None, n_groups: int = 0) -> Floats:
 def random_stream(seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(
             f"seed must be a whole number of 0 or more, or a Generator, not {reprlib.repr(seed)}."
         ) from None
@@ -31,7 +31,7 @@ def as_numbers(what: str, values: object) -> Floats:
     """An option's values as a new array."""
     try:
         return np.array(values).astype(np.float64, casting="same_kind")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{what} must be given as numbers, not {reprlib.repr(values)}.") from None
 
 

@@ -5,8 +5,6 @@ the usual cause. Where columns are still nearly dependent, a QR decomposition fi
 ones and rotates the rest to be orthogonal.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The limit of a fit whose objective keeps rising as some coefficients grow."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 

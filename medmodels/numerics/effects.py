@@ -5,12 +5,9 @@ columns orthonormal, so that the units of the data do not matter. The parameters
 free entries of the lower-triangular roots. Their signs are free, so zero is an ordinary value.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +15,6 @@ from numpy.typing import NDArray
 from medmodels.errors import DataError
 from medmodels.numerics._blocked import BlockedSystem
 from medmodels.numerics.arrays import Floats, Indices
-
-T = TypeVar("T", bound=np.generic)
 
 MAX_CROSSED = 12_000  # effects in the dense part, which with its inverse then takes 1.7 GB
 
@@ -101,7 +96,7 @@ class Structure:
             flat = flat[g.size**2 :]
         return roots
 
-    def split(self, effects: NDArray[T]) -> list[NDArray[T]]:
+    def split[T: np.generic](self, effects: NDArray[T]) -> list[NDArray[T]]:
         """Rows for all effects, as an array of groups by effects for each factor."""
         parts = []
         for g in self.groupings:

@@ -1,7 +1,5 @@
 """Coefficients with their covariance, including those that the data leave undetermined."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,7 +48,7 @@ class Estimate:
     @cached_property
     def finite(self) -> Floats:
         """Coefficients that give the finite part of a prediction; zero where aliased."""
-        return self.transform @ self.working
+        return np.asarray(self.transform @ self.working)
 
     @cached_property
     def estimable(self) -> Mask:
@@ -69,7 +67,9 @@ class Estimate:
     @cached_property
     def cov(self) -> Floats:
         cov = self.transform @ self.working_cov @ self.transform.T
-        return np.where(self.estimable[:, None] & self.estimable, (cov + cov.T) / 2, np.nan)
+        return np.asarray(
+            np.where(self.estimable[:, None] & self.estimable, (cov + cov.T) / 2, np.nan)
+        )
 
     @cached_property
     def se(self) -> Floats:
@@ -103,7 +103,9 @@ class Estimate:
 def significant(x: Floats, directions: Floats, tolerance: float = 1e-7) -> Floats:
     """``x @ directions``, with zeros where the terms cancel."""
     products = x @ directions
-    return np.where(np.abs(products) > tolerance * (np.abs(x) @ np.abs(directions)), products, 0.0)
+    return np.asarray(
+        np.where(np.abs(products) > tolerance * (np.abs(x) @ np.abs(directions)), products, 0.0)
+    )
 
 
 def covariance_root(cov: Floats) -> Floats:

@@ -1,7 +1,5 @@
 """Generalised linear models by iteratively reweighted least squares."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The response families as distributions, with R's constants and its use of weights."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaln, digamma, gammaln, xlogy

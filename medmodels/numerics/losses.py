@@ -1,7 +1,5 @@
 """A model's deviance as a function of its coefficients alone, on all its rows or on some."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -4,13 +4,12 @@ They warm up in stages and share a metric. Each has its own random stream, and t
 between stages, so the draws do not depend on the number of threads.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
 from medmodels.errors import DataError, flag, whole
 from medmodels.numerics._nuts import Chain, Density
@@ -67,8 +66,6 @@ def sample(
     diverge even so, the draws are taken again with shorter ones. Each further sample goes on from
     the last, to twice its length.
     """
-    from tqdm.auto import tqdm  # slow to import
-
     d = len(centre)
     if plan.chains * plan.draws * d > _MAX_STORED:
         raise DataError(f"The draws would hold over {_MAX_STORED:,} numbers. Ask for fewer.")

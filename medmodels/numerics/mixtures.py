@@ -1,7 +1,5 @@
 """The tail of a weighted sum of chi-squared variables."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.numerics.arrays import Floats

@@ -1,12 +1,11 @@
 """Fixed points for integrals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import roots_hermitenorm
+lazy from scipy.stats import qmc
 
 from medmodels.errors import DataError
 from medmodels.numerics.arrays import Floats
@@ -17,8 +16,6 @@ MAX_NODES = 20_000
 @lru_cache(maxsize=8)
 def sobol_points(dimension: int, n: int) -> Floats:
     """Strictly inside the unit cube, and the same in every call. `n` is a power of two."""
-    from scipy.stats import qmc  # slow to import
-
     points = qmc.Sobol(dimension, seed=0).random(n) + 2.0**-31 if dimension else np.empty((1, 0))
     points.flags.writeable = False
     return points

@@ -1,7 +1,5 @@
 """Ranks of real numbers, exact or with the ties that rounding broke restored."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.numerics._ranks import rank_in_order, rank_whole_numbers

@@ -1,7 +1,5 @@
 """The fit that treats rows as independent. It is all of a GLM, and the start of other models."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -5,22 +5,19 @@ seconds, so work begins here and goes to them only if it proves long. Under
 ``joblib.parallel_config`` it all goes to the workers that this names.
 """
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+lazy from joblib import Parallel, delayed
+lazy from tqdm.auto import tqdm
 
 from medmodels.errors import QUIET, DataError
 from medmodels.numerics.arrays import random_stream
 from medmodels.numerics.threads import SERIAL_BLAS, count_cores
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _TRIAL, _LONG = 0.3, 4.0  # seconds: of work done here, and of the rest for workers to be started
 _BATCHES = 12  # for each worker
@@ -46,7 +43,7 @@ class Streams(NamedTuple):
         return np.random.default_rng([self.seed, number])
 
 
-def replicate(
+def replicate[T, R](
     job: Callable[[T], R], items: Sequence[T], title: str, progress: bool = True
 ) -> list[R | Failure]:
     """The results in order. Fits within a job do not issue their warnings."""
@@ -58,8 +55,6 @@ def replicate(
         found = run_here(job, items, start + _TRIAL)
     if not (rest := items[len(found) :]):
         return found
-    from tqdm.auto import tqdm  # slow to import
-
     if not workers:
         is_long = (time.perf_counter() - start) * len(rest) > _LONG * len(found)
         workers = min(count_cores(), len(rest)) if is_long else 1
@@ -74,7 +69,7 @@ def replicate(
     return found
 
 
-def replicate_all(job: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
+def replicate_all[T, R](job: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
     """As `replicate`, where every result is needed."""
     found = replicate(job, items, title)
     if failure := next((own for own in found if isinstance(own, Failure)), None):
@@ -82,7 +77,9 @@ def replicate_all(job: Callable[[T], R], items: Sequence[T], title: str) -> list
     return cast("list[R]", found)
 
 
-def run_here(job: Callable[[T], R], items: Sequence[T], until: float = np.inf) -> list[R | Failure]:
+def run_here[T, R](
+    job: Callable[[T], R], items: Sequence[T], until: float = np.inf
+) -> list[R | Failure]:
     found: list[R | Failure] = []
     token = QUIET.set(True)
     try:
@@ -99,11 +96,9 @@ def run_here(job: Callable[[T], R], items: Sequence[T], until: float = np.inf) -
     return found
 
 
-def _spread(batches: Sequence[Callable[[], R]], workers: int) -> Iterator[R]:
+def _spread[R](batches: Sequence[Callable[[], R]], workers: int) -> Iterator[R]:
     if workers == 1 and not _configured_workers():
         return (batch() for batch in batches)
-    from joblib import Parallel, delayed  # slow to import
-
     # A batch holds its data. As an argument, Dask would send it to one worker, and lose it if that
     # one stopped.
     run = Parallel(workers, return_as="generator", batch_size=1)

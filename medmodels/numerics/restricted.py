@@ -1,7 +1,5 @@
 """An objective on a flat within its domain, or under a quadratic penalty."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import qr
 

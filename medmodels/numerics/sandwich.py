@@ -1,7 +1,5 @@
 """Sandwich covariances from the scores of independent units."""
 
-from __future__ import annotations
-
 from medmodels.numerics._products import cross_product
 from medmodels.numerics._rows import collapse_rows
 from medmodels.numerics.arrays import Floats, Indices
@@ -21,5 +19,5 @@ def clustered_meat(
 
 
 def sandwich(bread: Floats, filling: Floats) -> Floats:
-    cov = bread @ filling @ bread
-    return (cov + cov.T) / 2
+    cov: Floats = bread @ filling @ bread
+    return 0.5 * (cov + cov.T)

@@ -1,7 +1,5 @@
 """The search for the maximum of a mixed model's likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -32,7 +30,7 @@ class Peak(NamedTuple):
 
         A singular fit has directions in which nothing changes, and these are left out.
         """
-        sizes = np.maximum(np.abs(self.solution.coef[first:]), 1)
+        sizes: Floats = np.abs(self.solution.coef[first:]).clip(1)
         values, axes = np.linalg.eigh(self.information[first:, first:] * sizes * sizes[:, None])
         known = values > max(1e-9 * values[-1], 1e-4 / sizes.max() ** 2)
         return np.asarray(sizes[:, None] * axes[:, known] / np.sqrt(values[known]))

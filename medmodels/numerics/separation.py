@@ -6,9 +6,8 @@ decides this. An ordinary fit first shows which rows could be separated, so that
 needed and then small.
 """
 
-from __future__ import annotations
-
 import numpy as np
+lazy from scipy.optimize import linprog
 
 from medmodels.numerics._families import pearson_residuals
 from medmodels.numerics.arrays import Floats, Indices, Mask
@@ -77,7 +76,7 @@ def _margins(x: Floats, sides: Floats, directions: Floats) -> Floats:
     """How far each direction moves each row towards its edge."""
     margins = x @ directions
     margins[np.abs(margins) <= _MARGIN * (np.abs(x) @ np.abs(directions))] = 0
-    return margins * sides[:, None]
+    return np.asarray(margins * sides[:, None])
 
 
 def _limits(null_space: Floats, margins: Floats) -> Floats:
@@ -98,8 +97,6 @@ def _furthest(margins: Floats, gain: Floats) -> Floats:
 
     Few constraints bind, so they are brought in only as they are broken.
     """
-    from scipy.optimize import linprog  # slow to import, and most fits never get here
-
     scale = np.abs(margins).max(axis=0)
     scale[scale == 0] = 1
     scaled, cost = margins / scale, -gain / scale

@@ -1,7 +1,5 @@
 """Where an iteration ended, and why."""
 
-from __future__ import annotations
-
 from enum import Enum
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ How work is cut depends on its size alone, and chunks are summed in order, so a 
 same to the last bit on any number of cores.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable
@@ -16,7 +14,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from medmodels.numerics.arrays import Floats, Indices
 
@@ -113,16 +111,20 @@ class _SerialBlas(AbstractContextManager[None]):
         with self._lock:
             if not self._users:
                 self._before = [library.get_num_threads() for library in self._libraries]
-                for library in self._libraries:
-                    library.set_num_threads(1)
+                self._set([1] * len(self._libraries))
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                for library, threads in zip(self._libraries, self._before, strict=True):
-                    library.set_num_threads(threads)
+                self._set(self._before)
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self._libraries, counts, strict=True):
+            library.set_num_threads(count)
+        # Or else threadpoolctl would ignore every other thread from now on.
+        OpenBLASController.clear_controlling_thread()
 
 
 SERIAL_BLAS = _SerialBlas()
@@ -132,4 +134,4 @@ def count_cores() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal() and int(limit) > 0:
         return int(limit)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

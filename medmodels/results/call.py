@@ -1,7 +1,5 @@
 """A record of the call that made a fit, to print it and to repeat it."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -68,9 +68,9 @@ class Components:
         cov = self.covs[f].tolist()
         if j == k:
             return float(cov[j][j] ** 0.5)
-        return (
-            float(cov[j][k] / (cov[j][j] * cov[k][k]) ** 0.5) if cov[j][j] * cov[k][k] else np.nan
-        )
+        if not (product := cov[j][j] * cov[k][k]):
+            return np.nan
+        return float(min(max(cov[j][k] / product**0.5, -1), 1))  # rounding can take it beyond
 
     def cov_frame(self) -> pd.DataFrame:
         factors = self.effects.factors

@@ -1,7 +1,5 @@
 """The wording that all models share, above all of what can go wrong."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.errors import (

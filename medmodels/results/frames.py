@@ -1,7 +1,5 @@
 """A table of fits, which prints whole."""
 
-from __future__ import annotations
-
 import html
 
 import pandas as pd

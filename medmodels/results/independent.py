@@ -1,7 +1,5 @@
 """The independent fit of a frame, with what the user must know of it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.errors import DataError, ModelWarning

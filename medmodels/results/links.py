@@ -1,7 +1,5 @@
 """The way back from a linear predictor to the scale of the response."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -90,13 +90,13 @@ def forest_plot(table: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) 
     ax.hlines(lines[shown], table["conf_low"][shown], table["conf_high"][shown], color="C0")
     ax.plot(table["estimate"][shown], lines[shown], "o", color="C0")
     for line in lines[~shown]:
-        ax.text(0.01, line, "no estimate", transform=ax.get_yaxis_transform(), va="center")
+        ax.text(0.01, int(line), "no estimate", transform=ax.get_yaxis_transform(), va="center")
     ax.set_yticks(lines, table["term"].tolist(), parse_math=False)
     ax.set_ylim(len(table) - 0.5, -0.5)
     numbers = table[["estimate", "conf_low", "conf_high"]].to_numpy()
     for line in lines[shown]:
         text = "{:#.3g} ({:#.3g} to {:#.3g})".format(*numbers[line])
-        ax.text(1.03, line, text, transform=ax.get_yaxis_transform(), va="center")
+        ax.text(1.03, int(line), text, transform=ax.get_yaxis_transform(), va="center")
     ax.set_xlabel(label)
     if ratios:
         ax.set_xscale("log")

@@ -1,10 +1,9 @@
 """Confidence limits from a profile likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from medmodels.numerics.arrays import Floats
 
@@ -46,8 +45,6 @@ def profile_limits(
     def limit(way: int) -> float:
         if np.isfinite(estimate) and (found := interpolated(way)) is not None:
             return found
-        from scipy.optimize import brentq  # slow to import
-
         inside, step = estimate, way * critical * unit
         if np.isnan(estimate) or estimate == way * np.inf:
             return way * np.inf

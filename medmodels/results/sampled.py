@@ -1,7 +1,5 @@
 """The results of a fit that draws from a posterior."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from arviz_stats.base import array_stats
 
 from medmodels.errors import ConvergenceWarning, DataError, ModelWarning, listing
 from medmodels.numerics.arrays import Floats
@@ -42,8 +41,6 @@ class Posterior:
     def of(
         cls, sample: Sample, kept: Mapping[str, Floats], checked: Mapping[str, Floats]
     ) -> Posterior:
-        from arviz_stats.base import array_stats  # slow to import
-
         shape = sample.points.shape[:2]
         varying = {name: v for name, v in {**kept, **checked}.items() if np.ptp(v) > 0}
         stacked = np.reshape(list(varying.values()), (-1, *shape))
@@ -168,8 +165,6 @@ class SampledResults(Results):
             raise ImportError("to_arviz needs ArviZ: pip install arviz") from error
         # A slash would name a group, in ArviZ's tree.
         values = {k.replace("/", " over "): v.copy() for k, v in self._posterior.values.items()}
-        if int(arviz.__version__.partition(".")[0]) < 1:
-            return arviz.from_dict(posterior=values)
         return arviz.from_dict({"posterior": values})
 
     def _reference_for(self, contrasts: Floats | None = None) -> Reference:
@@ -185,7 +180,9 @@ class SampledResults(Results):
                 numbers = describe_draws(draws.reshape(-1, 1), alpha)[0]
                 decimals = max(0, 2 - int(np.floor(np.log10(numbers[1]))))
                 cells = [f"{number:.{decimals}f}" for number in numbers]
-                cells += map(format, diagnostics.loc[[name]].to_numpy()[0], (".3f", ".0f"))
+                cells += map(
+                    format, diagnostics.loc[[name]].to_numpy()[0], (".3f", ".0f"), strict=False
+                )
             table.append([name, *cells])
         return table
 

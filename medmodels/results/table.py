@@ -1,7 +1,5 @@
 """The printed table of coefficients."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

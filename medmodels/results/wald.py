@@ -1,7 +1,5 @@
 """Wald tests and intervals, on a normal or a t reference."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from patsy import DesignInfo, PatsyError
 
 from medmodels.errors import DataError, listing, positive
 from medmodels.numerics._symmetric import quadratic_form
@@ -147,8 +146,6 @@ class Hypothesis:
 
     @classmethod
     def read(cls, hypothesis: Any, names: Sequence[str], estimate: Estimate) -> Hypothesis:
-        from patsy import DesignInfo, PatsyError
-
         if isinstance(hypothesis, pd.Series | pd.DataFrame):
             table = hypothesis.to_frame().T if isinstance(hypothesis, pd.Series) else hypothesis
             if unknown := [label for label in table.columns if label not in names]:

@@ -5,8 +5,6 @@ outliers, and drag the fit. So an outcome that few donors could explain counts o
 the point at which enough of them can. That is still a likelihood, of censored data.
 """
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import NamedTuple
 

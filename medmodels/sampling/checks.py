@@ -4,8 +4,6 @@ A sound study must not be refused, so the bars are high. Each test's variance is
 sum of its squared terms, which keeps a few rows from deciding it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 import numpy as np

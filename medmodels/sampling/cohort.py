@@ -1,7 +1,5 @@
 """A two-phase study, laid out for its likelihoods."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -6,8 +6,6 @@ to its two nearest with the weights of a triangular kernel. Within a node the va
 donors, are weighted to stand for all its members in their interval of the outcome.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -80,7 +78,7 @@ class Nodes:
                 np.maximum(1 - self._sampled[groups] / self.sizes.ravel()[groups], 0)
             )
         influence = group_sums(gaps * factors[:, None], self.donors.rows, len(self.counts))
-        return (influence.T * self.counts) @ influence
+        return np.asarray((influence.T * self.counts) @ influence)
 
     def mass_covariance(self, own: slice) -> tuple[Floats, Floats, Floats]:
         """That of a node's masses, over the choice of donors, as ``diag(a) + b @ c.T``."""

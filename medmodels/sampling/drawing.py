@@ -1,7 +1,5 @@
 """Drawing an outcome-dependent sample from a cohort."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Each has a likelihood, with information H, and says by how much the variance J o
 H. The covariance of the estimates is then H^-1 J H^-1.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -197,7 +195,7 @@ class Estimated(Estimator):
             response -= mixture.information[p:, :p]
         slopes = coef[cohort.subjects.law.n_own :]
         moves = cohort.trend.influence(slopes, cohort.nodes.counts) @ response
-        return moves[cohort.nodes.donors.rows]
+        return np.asarray(moves[cohort.nodes.donors.rows])
 
 
 class SemiparametricML(Estimated):

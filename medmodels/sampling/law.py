@@ -1,7 +1,5 @@
 """The outcome's distribution, and the intervals of it that a design samples from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise

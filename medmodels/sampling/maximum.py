@@ -1,7 +1,5 @@
 """The maximum of a sum of log-likelihoods that need not be concave, less a penalty."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Whether the outcome has the distribution that the efficient estimators rely on."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.numerics.arrays import Floats
@@ -20,7 +18,7 @@ def find_misfit(law: Law, y: Floats, eta: Floats, weights: Floats, counts: Float
     if law.kind == Kind.GAUSSIAN:
         gaps = y - eta - np.average(y - eta, weights=weights)
         r = gaps / np.sqrt(np.average(gaps**2, weights=weights))
-        checks = {  # the first is Geary's (1935)
+        checks: dict[str, tuple[Floats, Floats | float]] = {  # the first is Geary's (1935)
             "the residuals' tails are not normal": (np.abs(r) - _MEAN_SIZE, 1 - 3 / np.pi),
             "the residuals are skewed": (r * np.abs(r), 3 - 8 / np.pi),
         }

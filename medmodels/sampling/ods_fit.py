@@ -1,7 +1,5 @@
 """Regression on an outcome-dependent sample alone, by semiparametric empirical likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import Any

@@ -5,8 +5,6 @@ have as their frequencies the expected numbers sampled (O'Brien, 1986). The stan
 fit to it are the design's large-sample ones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real

@@ -89,7 +89,7 @@ class SampleResults(MeanResults, HasLikelihood):
     @property
     def _own(self) -> Floats:
         """The law's own parameters, for the design as the user gave it."""
-        return self._threshold_weights @ self._estimate.working
+        return np.asarray(self._threshold_weights @ self._estimate.working)
 
     @property
     def fittedvalues(self) -> Any:

@@ -1,7 +1,5 @@
 """The samples that make up an outcome-dependent study, and their empirical likelihood."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -140,8 +138,8 @@ def _check_identified(
         )
     if (absent := np.flatnonzero(random.sum(axis=0) == 0)).size:
         raise DataError(
-            f"Nobody in the random sample has {law.describe(absent[0], frame.response_name)}, so "
-            f"the design does not identify {what}. With the cohort's outcomes, use twophase."
+            f"Nobody in the random sample has {law.describe(int(absent[0]), frame.response_name)}, "
+            f"so the design does not identify {what}. With the cohort's outcomes, use twophase."
         )
     if (bare := np.flatnonzero((np.count_nonzero(random, axis=1) < 2) & sizes.any(axis=1))).size:
         shifts = levels.codes[:, None] == bare

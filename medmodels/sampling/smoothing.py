@@ -11,8 +11,6 @@ a design effect that is 1 where J = H. The penalty chosen is the one whose tau^2
 likely. Where J = H this is the restricted likelihood of the working model (Wood, 2017, chapter 6).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What is known of everyone in a two-phase study: cells of discrete variables, and the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -69,7 +67,7 @@ def read_background(
             break
     if len(empty := np.argwhere((members > 0) & (validated == 0))):
         cell, interval = empty[0]
-        parts = [law.describe(interval, frame.response_name)] * (law.n_intervals > 1)
+        parts = [law.describe(int(interval), frame.response_name)] * (law.n_intervals > 1)
         where = " and ".join(filter(None, [*parts, cells.labels[cell]]))
         raise DataError(
             f"Nobody is validated in the stratum with {where}, which has "
@@ -137,7 +135,8 @@ def _cross_cells(factors: Mapping[str, Factor], n_rows: int) -> Factor:
     if not factors:
         return Factor(np.zeros(n_rows, dtype=np.intp), [""])
     return cross(
-        list(factors.values()), lambda labels: ", ".join(map("{} = {}".format, factors, labels))
+        list(factors.values()),
+        lambda labels: ", ".join(map("{} = {}".format, factors, labels, strict=False)),
     )
 
 

@@ -1,7 +1,5 @@
 """A study's rows as the kernels want them, and the map from their parameters to the user's."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

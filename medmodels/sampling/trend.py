@@ -5,8 +5,6 @@ Grunwald, 1996). That takes the leading bias out of the kernel, and covers the d
 kernel leaves out.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Regression in a cohort whose costly covariates were measured only on a sample."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial

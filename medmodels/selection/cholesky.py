@@ -78,8 +78,8 @@ def cholesky_covariance(
     residuals = np.full((len(frame.subject), m), np.nan)
     residuals[frame.subject.factor.codes, visits.codes] = fit.residuals("pearson").to_numpy()
     counts = frame.subject_counts(frame.subject)
-    seen = np.logical_and.accumulate(np.isfinite(residuals), axis=1)
-    seen = seen * (1.0 if counts is None else counts[:, None])
+    is_unbroken = np.logical_and.accumulate(np.isfinite(residuals), axis=1)
+    seen = is_unbroken * (1.0 if counts is None else counts[:, None])
     if (few := seen.sum(axis=0) <= np.arange(m) + 1).any():
         t = int(few.argmax())
         raise DataError(

@@ -1,7 +1,5 @@
 """The criteria by which a search compares models. Smaller is better."""
 
-from __future__ import annotations
-
 from functools import cached_property, partial
 from typing import Any
 

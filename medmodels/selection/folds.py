@@ -1,7 +1,5 @@
 """Cross-validation that keeps each subject's rows together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

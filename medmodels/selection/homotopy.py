@@ -1,7 +1,5 @@
 """The exact lasso path of a linear model, and whether the best subsets lie on it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

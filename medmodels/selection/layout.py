@@ -5,8 +5,6 @@ groups overlap, and a coefficient of the design is the sum of their parts (Jacob
 and Hastie, 2015). So an interaction brings its margins, and no coding or centre matters.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

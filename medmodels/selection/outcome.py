@@ -1,7 +1,5 @@
 """What every tool of selection returns."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

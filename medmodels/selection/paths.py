@@ -108,7 +108,7 @@ def penalized(
         if candidates.loss.is_quadratic or not values.any():  # where they cancel, or do not exist
             deviances = candidates.loss.deviances(coefs @ layout.to_working.T)
         models = layout.models(coefs)
-        columns = {
+        columns: dict[str, Any] = {
             "lambda": levels,
             "n_terms": models.sum(axis=1),
             "df": dfs,

@@ -1,7 +1,5 @@
 """The penalties, and their paths from the kept model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Score tests between nested models, robust where the full fit is (Boos, 1992)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.errors import DataError

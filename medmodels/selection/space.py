@@ -1,7 +1,5 @@
 """The terms of a full fit, which of them need which, and the models that they can make."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from itertools import compress
 from typing import Any

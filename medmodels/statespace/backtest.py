@@ -1,7 +1,5 @@
 """Forecasts made again from each earlier origin, and the tuning that learns from their errors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The stochastic chain of an HIV epidemic."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 

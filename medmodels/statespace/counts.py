@@ -1,7 +1,5 @@
 """The law of a count that is Poisson about a log-normal mean."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import ndtr, ndtri, pdtr, roots_hermitenorm
 

@@ -1,7 +1,5 @@
 """Back-calculation of an infection curve from counts of AIDS cases."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import replace

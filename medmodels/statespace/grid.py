@@ -1,7 +1,5 @@
 """Series laid end to end on their grids of times, with NaN where a time has no row."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

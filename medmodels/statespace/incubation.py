@@ -1,7 +1,5 @@
 """The law of the time from infection to AIDS, known or uncertain."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

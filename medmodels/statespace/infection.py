@@ -1,7 +1,5 @@
 """An infection curve on a grid of periods, and the cases and prevalence that follow from it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple

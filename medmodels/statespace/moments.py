@@ -1,7 +1,5 @@
 """A trend's variances from the autocovariances of its differences (Ghosh et al., 2008)."""
 
-from __future__ import annotations
-
 from itertools import product
 
 import numpy as np

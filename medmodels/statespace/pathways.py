@@ -128,7 +128,7 @@ class Pathway(_Onset):
         10     20.0  9.0
         """
         ends = self._steps(ages)
-        mutation, birth, death = self._chances(ends.max())
+        mutation, birth, death = self._chances(int(ends.max()))
         keep = np.roll(1 + birth - death, -1, axis=1)
         means = np.zeros((len(mutation) + 1, mutation.shape[1]))
         for t in range(len(mutation)):
@@ -162,7 +162,7 @@ class Pathway(_Onset):
             means = self.cells(np.arange(stops[-1] + 1) * self.step).to_numpy()
         if not (means < _MAX_CELLS).all():
             raise DataError(f"A person would have over {_MAX_CELLS:g} cells by then.")
-        mutation, birth, death = self._chances(stops[-1])
+        mutation, birth, death = self._chances(int(stops[-1]))
         counts = simulate_cells(mutation, birth, death, stops, people, random_stream(seed))
         index = pd.MultiIndex.from_product([pd.RangeIndex(n, name="person"), self._index(stops)])
         return pd.DataFrame(counts.reshape(len(index), -1), index, self._stages)
@@ -201,7 +201,7 @@ class Pathway(_Onset):
 
     def _cumulative(self, ends: Indices) -> Floats:
         """Back from each end, q is the chance that a cell of each stage leads to cancer by then."""
-        mutation, birth, death = self._chances(ends.max())
+        mutation, birth, death = self._chances(int(ends.max()))
         detected = self._detected(np.arange(len(mutation), dtype=np.float64) * self.step)
         total, q = np.zeros(len(ends)), np.zeros((len(ends), mutation.shape[1]))
         for t in reversed(range(len(mutation))):

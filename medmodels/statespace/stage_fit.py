@@ -1,7 +1,5 @@
 """Multistage models of carcinogenesis, fitted to cases by age."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The maximum of a multistage model's likelihood, its information, and its profiles."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

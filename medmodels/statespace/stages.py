@@ -4,11 +4,9 @@ Those are the mutation coefficients, each growing stage's coefficients, and the 
 last two are in units of a typical age, so that 1 is a large change in all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +19,6 @@ from medmodels.numerics.basis import Basis, orthonormal_matrix
 from medmodels.numerics.threads import by_blocks
 from medmodels.statespace._stages import Stages
 from medmodels.statespace.grid import count_steps, with_exposure
-
-T = TypeVar("T", bound=np.generic)
 
 MAX_STEPS = 5_000
 _MAX_MAPS = 50_000_000  # numbers
@@ -58,7 +54,7 @@ class Groups(NamedTuple):
         """For each point, the rows' cumulative hazards over their ages, in the frame's order."""
         return self.unsorted(self.likelihood().increments(np.ascontiguousarray(points)))
 
-    def unsorted(self, values: NDArray[T]) -> NDArray[T]:
+    def unsorted[T: np.generic](self, values: NDArray[T]) -> NDArray[T]:
         return values[..., self.order.argsort()]
 
     def expected(self, points: Floats) -> Floats:

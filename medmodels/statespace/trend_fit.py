@@ -1,7 +1,5 @@
 """Local polynomial trends, for forecasting yearly counts and rates."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

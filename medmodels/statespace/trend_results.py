@@ -438,7 +438,9 @@ class LocalTrendResults(Results, HasLikelihood):
         names, facts = ["noise", *STATES][: model.order + 2], {}
         labels = [f", {label}" for label in groups.factor.labels[:_SHOWN]] if groups else [""]
         for label, row in zip(labels, self._variances[:_SHOWN].tolist(), strict=True):
-            facts[f"Variances{label}"] = ", ".join(map("{} {:.5g}".format, names, row))
+            facts[f"Variances{label}"] = ", ".join(
+                map("{} {:.5g}".format, names, row, strict=False)
+            )
         if len(self._variances) > _SHOWN:
             facts["Variances, others"] = "see fit.variances"
         return facts | self._likelihood_facts()

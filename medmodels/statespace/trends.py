@@ -1,7 +1,5 @@
 """The local trend model of several series: fitting windows of them, and projecting from those."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

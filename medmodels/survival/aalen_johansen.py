@@ -1,7 +1,5 @@
 """The estimator of Aalen and Johansen: the probability of each state, without covariates."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

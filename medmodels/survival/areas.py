@@ -1,7 +1,5 @@
 """The areas under curves, and their differences."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.numerics.arrays import Floats

@@ -1,7 +1,5 @@
 """The baseline hazard, kept as logarithms so that covariates far from zero cannot overflow it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,7 +35,9 @@ class Baseline:
         after = np.where(upto < last, self._from_end[np.minimum(upto, last - 1)], -np.inf)
         whole, part = np.where(before < after, [head, before], [tail, after])
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(upto > since, whole + np.log(-np.expm1(part - whole)), -np.inf)
+            return np.asarray(
+                np.where(upto > since, whole + np.log(-np.expm1(part - whole)), -np.inf)
+            )
 
     def _count(self, strata: Indices | None, times: Floats) -> Indices:
         """How many jumps lie in earlier strata, or at or before each time in its own."""

@@ -1,7 +1,5 @@
 """Cox regression for case-cohort studies."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

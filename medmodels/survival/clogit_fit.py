@@ -1,7 +1,5 @@
 """Conditional logistic regression, which is a Cox model with one time in each stratum."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast

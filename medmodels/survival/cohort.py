@@ -1,7 +1,5 @@
 """A Cox model's rows in the order of the sweep, and what can be computed from them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -113,7 +111,7 @@ class Cohort:
 
     def fixed_part(self, coef: Floats) -> Floats:
         """The part of each row's linear predictor that does not change with time."""
-        return self.z @ coef[: self.z.shape[1]] + self.offset
+        return np.asarray(self.z @ coef[: self.z.shape[1]] + self.offset)
 
     def pools(self, coef: Floats, ks: Indices) -> tuple[Indices, Floats]:
         """Each row's level, and for some event times by level, the rest of its predictor."""

@@ -1,7 +1,5 @@
 """Cox's proportional hazards model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What every estimator of curves gives to `Curves`."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property

@@ -5,8 +5,6 @@ alpha is unknown, is one of the fits, and no artefact of the spline seems to det
 spline's slope has squared coefficients, so that it is never negative.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

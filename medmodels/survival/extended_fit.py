@@ -1,7 +1,5 @@
 """Extended hazard regression, within which hazards can be proportional or time accelerated."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -219,7 +217,9 @@ class ExtendedHazardResults(SurfaceResults):
     def _working(self, x: Floats) -> Floats:
         estimate, spells = self._estimate, self._spells
         means = np.average(self._source.x, axis=0, weights=spells.counts * spells.died)
-        return (x - means) @ estimate.transform[: x.shape[1], : estimate.basis.rank // 2]
+        return np.asarray(
+            (x - means) @ estimate.transform[: x.shape[1], : estimate.basis.rank // 2]
+        )
 
     def _log_hazard(self, x: Floats, times: Floats) -> tuple[Floats, Floats]:
         """At zero the spline's own limit is zero or infinite, so there is none."""

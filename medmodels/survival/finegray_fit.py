@@ -1,7 +1,5 @@
 """Regression for the cumulative incidence of one of several causes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any

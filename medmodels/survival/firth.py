@@ -1,7 +1,5 @@
 """Firth's penalty on the partial likelihood (Heinze and Schemper, 2001)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

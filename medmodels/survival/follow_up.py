@@ -1,7 +1,5 @@
 """A frame's survival response, checked, with its times turned into ranks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the two ways to fit a mixed Cox model share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple

@@ -8,8 +8,6 @@ H is dense. Where one factor has many groups, the determinant leaves out the ent
 that are small, as R's coxme does. The estimates for a given theta, and their covariance, are exact.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -131,7 +129,7 @@ class Laplace(Objective):
     def spread(self, fit: FrailtyFit) -> Floats:
         """That of theta. The search's own differences of differences are too noisy to report."""
         theta, k = fit.theta, len(fit.theta)
-        centre, steps = self.at(theta), _WIDE * np.maximum(np.abs(theta), 1)
+        centre, steps = self.at(theta), _WIDE * np.abs(theta).clip(1)
         self.theta, self.anchor, axes = theta, self.point, np.diag(steps)
         falls = np.empty((k, k))
         for i, j in zip(*np.tril_indices(k), strict=True):

@@ -5,8 +5,6 @@ gives the sum over clusters of log E[prod v^y exp(-mu v)], its gradient in theta
 posterior mean of v.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -205,7 +203,9 @@ class Twins(Law):
 
     def integrate(self, theta: Floats, exposures: Floats) -> Integral:
         sds = np.sqrt(self.shares @ theta**2)
-        found = list(map(Normal.integrate, self.parts, sds, np.split(exposures, [self.split])))
+        found = list(
+            map(Normal.integrate, self.parts, sds, np.split(exposures, [self.split]), strict=False)
+        )
         slopes = np.array([part.gradient for part in found]) / sds.clip(1e-150)
         gradient = theta * np.einsum("kj,kjt->t", slopes, self.shares)
         means = np.concatenate([part.means for part in found])
@@ -213,7 +213,9 @@ class Twins(Law):
 
     def effects(self, theta: Floats, exposures: Floats) -> tuple[list[Floats], list[Floats]]:
         sds, n = np.sqrt(self.shares @ theta**2), len(self.kinds[0])
-        found = map(Normal.effects, self.parts, sds, np.split(exposures, [self.split]))
+        found = map(
+            Normal.effects, self.parts, sds, np.split(exposures, [self.split]), strict=False
+        )
         means, covs = np.empty((n, 2)), np.empty((n, 2, 2))
         for kind, ((mean,), (cov,)) in zip(self.kinds, found, strict=True):
             means[kind], covs[kind] = mean @ self._TURN, self._TURN @ cov @ self._TURN

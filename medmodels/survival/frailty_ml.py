@@ -6,8 +6,6 @@ What is left is a profile likelihood with an exact gradient, whose curvature all
 information (Murphy and van der Vaart, 2000). It is on the scale of the partial likelihood.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.numerics._newton import Objective

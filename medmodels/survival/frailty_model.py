@@ -1,7 +1,5 @@
 """A mixed Cox model that can be fitted with all its random effects, or without one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

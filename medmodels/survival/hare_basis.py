@@ -5,10 +5,8 @@ the product of up to two pieces, in different columns. Between the knots in time
 linear, so its integrals have closed forms.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import exprel
@@ -25,7 +23,7 @@ class Piece(NamedTuple):
     knot: float | None = None
 
 
-Term: TypeAlias = frozenset[Piece]
+type Term = frozenset[Piece]
 
 
 def margins(term: Term) -> set[Term]:

@@ -1,7 +1,5 @@
 """Adaptive hazard regression."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product

@@ -1,7 +1,5 @@
 """The search among linear splines: add by Rao's statistic, then delete by Wald's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple

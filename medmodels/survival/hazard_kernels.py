@@ -1,7 +1,5 @@
 """A hazard as a kernel smooth of Nelson and Aalen's jumps, and the choice of its bandwidth."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

@@ -4,14 +4,13 @@ The events and the time at risk are shared out linearly between the points of a 
 likelihood is then that of Poisson counts, whatever the number of rows.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline
 from scipy.linalg import solve_triangular
+lazy from scipy.optimize import nnls
 
 from medmodels.errors import DataError
 from medmodels.numerics._irls import QuasiLikelihood
@@ -109,8 +108,6 @@ def fit_bspline(data: Experience, n_knots: int | None) -> SplineHazard:
 
 def _not_negative(basis: Floats, binned: _Binned) -> tuple[Floats, Floats, float]:
     """Newton's method, with each step a problem in non-negative least squares."""
-    from scipy.optimize import nnls  # slow to import
-
     totals, died = binned.exposures @ basis, binned.deaths > 1e-9
     own, deaths = basis[died], binned.deaths[died]
     coef = np.full(len(totals), deaths.sum() / totals.sum())

@@ -3,8 +3,6 @@
 Each jump's error is a shock. _influence.pyx has the recursion.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Pointwise confidence limits for a curve, on each of R's scales."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

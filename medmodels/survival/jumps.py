@@ -1,7 +1,5 @@
 """The jumps of a fitted baseline hazard, and their errors."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
@@ -123,4 +121,4 @@ class Jumps:
         assert self.units
         if self.fitted.ties == "exact":
             raise DataError("A fit with exact ties has no robust variance.")
-        return self.units.each(self.fitted.scores(self.estimate.working)) @ self.bread
+        return np.asarray(self.units.each(self.fitted.scores(self.estimate.working)) @ self.bread)

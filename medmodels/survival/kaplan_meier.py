@@ -1,7 +1,5 @@
 """The estimators of Kaplan and Meier, and of Nelson and Aalen."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The laws of `survreg`, and its times on the scale on which each is stated."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Start-stop rows from a table of subjects and tables of what happened to them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
@@ -194,7 +192,7 @@ def _match(labels: Factor, ids: Factor, id: str) -> Indices:
         folded, lost = known.str.strip().str.casefold(), asked[places < 0]
         if len(near := lost[lost.str.strip().str.casefold().isin(folded)]):
             raise DataError(f"{id} {near[0]!r} differs from a subject's only by case or spaces.")
-    return np.append(places, -1)[labels.codes]
+    return np.asarray(np.append(places, -1)[labels.codes])
 
 
 def _fill(

@@ -1,7 +1,5 @@
 """The curves that a proportional hazards fit predicts."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

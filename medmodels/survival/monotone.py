@@ -1,7 +1,5 @@
 """A monotone partial likelihood: one that keeps rising as some coefficients grow."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.numerics.arrays import Floats

@@ -1,7 +1,5 @@
 """Cox models for the transitions between several states."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A parametric model's rows, and the search for its maximum."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

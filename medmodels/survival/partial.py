@@ -1,7 +1,5 @@
 """The steps that every fit by partial likelihood takes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any

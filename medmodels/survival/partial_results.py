@@ -1,7 +1,5 @@
 """What fits by partial likelihood share: tests, checks of proportionality, and curves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a fitted Cox model says of rows: their risk, their hazard and their expected events."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,7 +40,7 @@ class Predictor:
         """The linear predictor, relative to a `reference` as in R."""
         centres, groups = self._centres(rows, reference)
         lp = self.estimate.combine(rows.x) - (centres @ self.estimate.finite)[groups]
-        return lp if rows.offset is None else lp + rows.offset
+        return np.asarray(lp if rows.offset is None else lp + rows.offset)
 
     def gaps(self, rows: NewRows, reference: str) -> Floats:
         """The rows' columns, less those of the `reference`."""

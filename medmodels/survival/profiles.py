@@ -1,7 +1,5 @@
 """The covariates for which a fit predicts curves: fixed, or along a path."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -48,7 +46,7 @@ def complete_rows(frame: Frame, data: Any, with_strata: bool, **roles: str) -> N
         raise DataError("newdata must give the covariates.")
     rows = new_rows(frame, data, with_strata=with_strata, extra=roles)
     if rows.positions is not None and len(rows.positions) < len(rows.index):
-        gap = rows.index[np.setdiff1d(np.arange(len(rows.index)), rows.positions)[0]]
+        gap = rows.index[np.setdiff1d(np.arange(len(rows.index)), rows.positions).item(0)]
         raise DataError(f"newdata has a missing value in row {gap}.")
     if not len(rows.x):
         raise DataError("newdata has no rows.")

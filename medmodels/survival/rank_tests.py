@@ -1,7 +1,5 @@
 """The scores of the log-rank family of tests, and of Gray's test."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

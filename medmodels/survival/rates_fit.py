@@ -1,7 +1,5 @@
 """The rate of recurrent events, however a subject's events depend on each other."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

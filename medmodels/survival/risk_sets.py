@@ -4,8 +4,6 @@ Event times are numbered k = 0, 1, ... by stratum and, within it, from the lates
 A row is at risk for one unbroken run of them. Rows that are at risk for none are left out.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

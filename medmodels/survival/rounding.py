@@ -1,7 +1,5 @@
 """Event times that were rounded, or found at visits."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from medmodels.numerics.arrays import Floats

@@ -1,7 +1,5 @@
 """The rows behind curves without a model, laid out as steps for their errors."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy.optimize import least_squares
 
 from medmodels.errors import DataError, FormulaError, checked_options
 from medmodels.formula import Frame, Grammar, new_rows, numeric
@@ -58,8 +59,6 @@ def saturating_curve(
     {'a': 3.6, 'b': 2.8}
     """
     call = Call.of(saturating_curve, locals())
-    from scipy.optimize import least_squares  # slow to import
-
     frame = call.frame(_GRAMMAR)
     times, hazard = _read_points(frame)
     last = times.max()

@@ -1,7 +1,5 @@
 """A Cox model's ``pspline()`` terms: their columns, and how much each is penalised."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

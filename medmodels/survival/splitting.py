@@ -1,7 +1,5 @@
 """Follow-up cut into pieces at given times."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any

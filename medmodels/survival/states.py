@@ -1,7 +1,5 @@
 """The state that each row is in, and the one that it moves to."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """From a row for each patient to a row for each stay in a state."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any

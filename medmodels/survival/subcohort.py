@@ -4,8 +4,6 @@ The design is read from all rows of the data. The rows that `subset` or missing 
 out were still drawn, so they change no sampling fraction and count as scores of zero.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any

@@ -4,8 +4,6 @@ One who had it at T has the weight G(t) / G(T) at a later time t, where G is the
 under observation. So it gets a second row, with the weight 1 / G(T) and the offset log G(t).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

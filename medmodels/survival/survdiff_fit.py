@@ -1,7 +1,5 @@
 """Tests of whether survival, or the incidence of each cause, differs between groups."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

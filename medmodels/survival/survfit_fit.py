@@ -1,7 +1,5 @@
 """Survival curves without a model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Parametric regression for censored times."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

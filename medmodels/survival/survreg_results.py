@@ -247,10 +247,8 @@ class SurvregResults(Results, HasLikelihood):
         with np.errstate(divide="ignore", invalid="ignore"):
             if kind == "survival":
                 value, by_eta, by_theta = self._log_survival(grid, eta, theta)[:3]
-                centre, by_eta, by_theta = (
-                    np.log(-value),
-                    *np.where(value < 0, [by_eta, by_theta] / value, 0),
-                )
+                centre = np.log(-value)
+                by_eta, by_theta = (np.where(value < 0, by / value, 0) for by in (by_eta, by_theta))
                 inverse = _from_log_hazard
             elif kind == "quantile":
                 centre = law.quantile(grid, eta, theta)

@@ -1,7 +1,5 @@
 """The risk sets' means, from what the sweep keeps of each event time."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

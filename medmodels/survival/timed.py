@@ -1,7 +1,5 @@
 """A Cox model in which some columns, or a part of the offset, change with time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

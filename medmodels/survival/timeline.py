@@ -1,7 +1,5 @@
 """Every time at which a row stops, by stratum and rising, with the rows at risk then."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The transition probabilities that a multistate fit predicts: products of I + dA over time."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -108,7 +106,7 @@ class _Probabilities(Estimates):
 
     @property
     def start_errors(self) -> Floats:
-        return np.sqrt([variances[0] for variances in self._variances])
+        return np.asarray(np.sqrt([variances[0] for variances in self._variances]))
 
     @cached_property
     @abstractmethod
@@ -120,7 +118,9 @@ class _Probabilities(Estimates):
     def _variances(self) -> list[Floats]: ...
 
     def _joined(self, parts: list[Floats]) -> Floats:
-        return np.concatenate([np.vstack([part[1:], part[-1]]) for part in parts])[self.is_new]
+        return np.asarray(
+            np.concatenate([np.vstack([part[1:], part[-1]]) for part in parts])[self.is_new]
+        )
 
 
 class Forward(_Probabilities):

@@ -1,7 +1,5 @@
 """A multistate model's transitions, with the columns and the baseline that each has."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any

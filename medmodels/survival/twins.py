@@ -1,7 +1,5 @@
 """The twin model: who is whose twin, and its results."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

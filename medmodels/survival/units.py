@@ -1,7 +1,5 @@
 """The independent units of a robust variance, and whether a fit has one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
