@@ -86,7 +86,8 @@ def measure(case):
             if len(known) < step or (step and label and known[-1][0] > LONG[step - 1]):
                 continue
             try:
-                measured = timed(call), peak_bytes_of(call)
+                peak = peak_bytes_of(call)  # first, since memory is slow when it is first touched
+                measured = timed(call), peak
             except mm.DataError, AttributeError:
                 if not label.startswith("."):
                     raise

@@ -221,5 +221,6 @@ VARIANTS = {
 }
 """Options that take another path, tried wherever they are accepted. `...` stands for the data."""
 
-SQUARE = {".working_correlation", ".moments()"}
-"""Their jobs grow with the square: of a cluster's rows, and of an epidemic's steps."""
+SQUARE = {".working_correlation", ".moments()", ".proportionality()"}
+"""Their jobs grow with a product: of a cluster's rows with themselves, of an epidemic's steps with
+themselves, and of the event times with a term's distinct values."""

@@ -5,6 +5,8 @@ import numpy as np
 from medmodels.numerics.arrays import Floats
 
 _STEP = 0.04
+_PATH = np.arange(0, 40, _STEP)
+_FALLS = (np.cosh(_PATH) - 1) / 2
 
 
 def mixture_tail(weights: Floats, statistic: float) -> float:
@@ -21,8 +23,10 @@ def mixture_tail(weights: Floats, statistic: float) -> float:
         return np.asarray(-np.log(1 - 2 * np.outer(s, weights)).sum(axis=1) / 2 - s * x - np.log(s))
 
     trials = 0.5 / (1 + np.exp(np.linspace(-12, 6, 91)))
-    saddle, t = trials[log_integrand(trials).argmin()], np.arange(0, 40, _STEP)
+    saddle = trials[log_integrand(trials).argmin()]
     width = min(saddle, 0.5 - saddle)
-    path = saddle + width * (1j * np.sinh(t) + (np.cosh(t) - 1) / 2)
+    # The path ends where exp(-s x) has fallen by far more than the other factors can rise.
+    t = _PATH[: _FALLS.searchsorted((50 + len(weights)) / max(x * width, 1e-300)) + 1]
+    path = saddle + width * (1j * np.sinh(t) + _FALLS[: len(t)])
     terms = (np.exp(log_integrand(path)) * width * (1j * np.cosh(t) + np.sinh(t) / 2)).imag
     return float(np.clip((terms.sum() - terms[0] / 2) * _STEP / np.pi, 0, 1))

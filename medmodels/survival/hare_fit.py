@@ -18,7 +18,7 @@ from medmodels.errors import (
     whole,
 )
 from medmodels.formula import Grammar
-from medmodels.numerics.arrays import Floats, tally
+from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis, orthonormal_matrix
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.threads import SERIAL_BLAS
@@ -215,9 +215,9 @@ class HareResults(SurfaceResults):
 
     def _cumulative(self, x: Floats, start: Floats, stop: Floats) -> Floats:
         columns, unit = Columns.of(self._units.scale(x), self._terms), self._units.time
-        stretches = Stretches(start / unit, stop / unit, columns.knots)
-        masses = stretches.masses(stretches.lines(columns), self._estimate.working)
-        return unit * tally(stretches.rows, masses, len(x))
+        coef = self._estimate.working
+        parts = Stretches(columns.knots).parts(columns, coef, start / unit, stop / unit)
+        return np.asarray(unit * parts.masses.sum(axis=0))
 
     @property
     def _n_parameters(self) -> int:

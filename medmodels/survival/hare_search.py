@@ -9,13 +9,12 @@ import numpy as np
 from medmodels.numerics._newton import maximize
 from medmodels.numerics._symmetric import invert
 from medmodels.numerics.arrays import Floats
-from medmodels.survival.hare_basis import TIME, Columns, HareLikelihood, Piece, Term, margins
+from medmodels.survival.hare_basis import TIME, HareLikelihood, Piece, Term, margins
 from medmodels.survival.surfaces import Spells
 
 _KNOTS = 15  # on offer in each column, at quantiles of the events
 _SUPPORT = 5  # events at which a bend or a product must differ from zero
 _APART = 3
-_BATCH = 200_000
 
 
 class Stage(NamedTuple):
@@ -53,7 +52,7 @@ class Search:
 
     def fit(self, terms: list[Term], start: Floats) -> Stage | None:
         """None if a coefficient runs off."""
-        self.likelihood = likelihood = HareLikelihood(Columns.of(self.x, terms), self.spells)
+        self.likelihood = likelihood = HareLikelihood(self.x, terms, self.spells)
         likelihood.evaluate(start)
         solution = maximize(likelihood, start, 1e-12, 40, drift_tolerance=1e-5)
         if not solution.converged:
@@ -77,24 +76,10 @@ class Search:
 
     def _add(self, stage: Stage) -> Stage | None:
         offers = list(self._offers(stage.terms))
-        is_timely = [len(term) == 1 and next(iter(term)).column == TIME for term in offers]
-        scores = np.zeros(len(offers))
-        for timely in (False, True):
-            places = np.flatnonzero(np.equal(is_timely, timely))
-            step, likelihood = _BATCH // (len(self.x) * (1 + 7 * timely)) + 1, self.likelihood
-            for some in (places[k : k + step] for k in range(0, len(places), step)):
-                others = Columns.of(self.x, [offers[j] for j in some])
-                if timely:
-                    likelihood = HareLikelihood(
-                        Columns.of(self.x, stage.terms), self.spells, others.knots
-                    )
-                    likelihood.evaluate(stage.coef)
-                support = self.spells.counts * self.spells.died @ (others.at(self.spells.stop) != 0)
-                is_plain = [offers[j] in self.plain for j in some]
-                scores[some] = likelihood.rao(others, stage.cov)
-                rare = some[(support < _SUPPORT) & np.logical_not(is_plain)]
-                self.barred |= {offers[j]: scores[j] for j in rare}
-                scores[rare] = 0
+        scores, support = self.likelihood.rao(offers, stage.coef, stage.cov)
+        for j in np.flatnonzero(support < _SUPPORT).tolist():
+            if offers[j] not in self.plain:
+                self.barred[offers[j]], scores[j] = scores[j], 0
         for j in np.argsort(-scores.round(8), kind="stable")[:3].tolist():
             if scores[j] > 0 and (
                 larger := self.fit([*stage.terms, offers[j]], np.append(stage.coef, 0))
