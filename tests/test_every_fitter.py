@@ -530,6 +530,13 @@ def test_no_rows_one_row_and_one_cluster(fitter):
             fitter(data[:20].assign(id=1, visit=range(1, 21)))
 
 
+@only([name for name in WITH_DESIGN if name != "extended_hazard"])
+def test_no_covariates(fitter):
+    fit = fitter.on("1", fitter.data)
+    assert str(fit.summary())
+    assert np.isfinite(fitter.predict(fit, fitter.data[:5])).all()
+
+
 def test_a_constant_response(fitter):
     data = fitter.data.assign(**{fitter.case.response: 20 if "Surv" in fitter.case.formula else 1})
     if fitter.name in BY_RANK:  # one risk set, which the censored are in however long they stay

@@ -117,8 +117,22 @@ def test_a_log_spline_without_knots_is_gompertz(veteran):
     )
 
 
+def test_hare_without_covariates_can_bend_in_time():
+    fit = mm.hare("Surv(time, status) ~ 1", mm.datasets.load("veteran"))
+    assert list(fit.params.index) == ["Intercept", "(186 - t)+"]
+    assert abs(fit.residuals().sum()) < 1e-6
+
+
 def test_the_tail_of_a_mixture_is_exact():
-    for df, x in [(1, 0.01), (1, 3.84), (3, 1.0), (10, 200.0), (30, 10.0)]:
+    for df, x in [
+        (1, 0.01),
+        (1, 3.84),
+        (3, 1.0),
+        (10, 200.0),
+        (30, 10.0),
+        (300, 1.0),
+        (300, 320.0),
+    ]:
         assert mixture_tail(np.full(df, 0.5), x / 2) == pytest.approx(
             stats.chi2.sf(x, df), rel=1e-8
         )

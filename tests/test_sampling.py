@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import dense_sampling as dense
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -293,7 +294,8 @@ def test_the_donors_noise_does_not_shrink_the_effect():
 )
 def test_a_short_simulation(name):
     """With 200 replicates a bias has an error of 0.07 SD, and a coverage one of 1.5 points."""
-    table = DESIGNS[name].summarise(200)
+    with joblib.parallel_config(n_jobs=1):  # the other tests have the other cores
+        table = DESIGNS[name].summarise(200)
     assert table["bias"].abs().max() < 0.2 + 2 * 0.07
     assert table["coverage"].min() > 92 - 2 * 1.5
     assert 93 < table["coverage"].mean() < 97

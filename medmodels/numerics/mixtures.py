@@ -6,7 +6,7 @@ from medmodels.numerics.arrays import Floats
 
 _STEP = 0.04
 _PATH = np.arange(0, 40, _STEP)
-_FALLS = (np.cosh(_PATH) - 1) / 2
+_FAR = 60  # the fall in the log of the integrand at which the path ends
 
 
 def mixture_tail(weights: Floats, statistic: float) -> float:
@@ -25,8 +25,10 @@ def mixture_tail(weights: Floats, statistic: float) -> float:
     trials = 0.5 / (1 + np.exp(np.linspace(-12, 6, 91)))
     saddle = trials[log_integrand(trials).argmin()]
     width = min(saddle, 0.5 - saddle)
-    # The path ends where exp(-s x) has fallen by far more than the other factors can rise.
-    t = _PATH[: _FALLS.searchsorted((50 + len(weights)) / max(x * width, 1e-300)) + 1]
-    path = saddle + width * (1j * np.sinh(t) + _FALLS[: len(t)])
-    terms = (np.exp(log_integrand(path)) * width * (1j * np.cosh(t) + np.sinh(t) / 2)).imag
+    # The path leans so that exp(-s x) falls; but the less, the more factors that makes rise.
+    lean = min(0.5, 3 / len(weights) ** 0.5)
+    falls = lean * (np.cosh(_PATH) - 1)
+    t = _PATH[: falls.searchsorted(_FAR / max(x * width, 1e-300)) + 1]
+    path = saddle + width * (1j * np.sinh(t) + falls[: len(t)])
+    terms = (np.exp(log_integrand(path)) * width * (1j * np.cosh(t) + lean * np.sinh(t))).imag
     return float(np.clip((terms.sum() - terms[0] / 2) * _STEP / np.pi, 0, 1))

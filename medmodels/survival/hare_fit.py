@@ -73,7 +73,10 @@ class Scaling:
             size = np.prod(
                 [self.time if p.column == TIME else self.spreads[p.column] for p in term]
             )
-            ways = ([(p, 1.0), *[(None, -self.centres[p.column])] * (p.knot is None)] for p in term)
+            ways = (
+                [(p, 1.0), (None, -self.centres[p.column])] if p.knot is None else [(p, 1.0)]
+                for p in term
+            )
             for way in product(*ways):
                 lower = frozenset(piece for piece, _ in way if piece)
                 found[terms.index(lower), j] += np.prod([factor for _, factor in way]) / size
