@@ -2,15 +2,14 @@
 
 import difflib
 import functools
+import inspect
 import math
-import os
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
 QUIET = ContextVar("quiet", default=False)  # set in replicates, whose fits keep their warnings
 
 
@@ -44,8 +43,12 @@ class ExtrapolationWarning(ModelWarning):
 
 def warn(warning: ModelWarning) -> None:
     """Issue a warning that points at the first caller outside the package."""
-    if not QUIET.get():
-        warnings.warn(warning, skip_file_prefixes=(_PACKAGE,))
+    if QUIET.get():
+        return
+    frame, level = inspect.currentframe(), 1  # by module: a dataclass's __init__ has no file
+    while frame and frame.f_globals.get("__name__", "").startswith("medmodels."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
 
 
 def listing(items: Sequence[object], limit: int = 6) -> str:

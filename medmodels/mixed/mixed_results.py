@@ -378,5 +378,6 @@ def _limits(
         surface.objective, surface.best, surface.information, quantity, critical
     )
     if is_sd:
-        return 0.0 if low < 1e-9 * high else low**0.5, high**0.5
+        noise = min(1e-6 * quantity(surface.best), 1e-9 * high)
+        return 0.0 if low < noise else low**0.5, high**0.5
     return -1.0 if low < -1 + 1e-6 else low, 1.0 if high > 1 - 1e-6 else high

@@ -80,7 +80,8 @@ class Search:
         for j in np.flatnonzero(support < _SUPPORT).tolist():
             if offers[j] not in self.plain:
                 self.barred[offers[j]], scores[j] = scores[j], 0
-        for j in np.argsort(-scores.round(8), kind="stable")[:3].tolist():
+        shares = (scores / scores.max(initial=1)).round(7)  # of equal offers, the first is taken
+        for j in np.argsort(-shares, kind="stable")[:3].tolist():
             if scores[j] > 0 and (
                 larger := self.fit([*stage.terms, offers[j]], np.append(stage.coef, 0))
             ):
