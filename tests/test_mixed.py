@@ -224,6 +224,15 @@ def test_a_weak_effect_has_a_lower_limit_of_exactly_zero():
     assert fit.variance_components(profile=True)["lower"].tolist()[:2] == [0, 0]
 
 
+def test_a_vast_upper_limit_leaves_the_lower_one_above_zero():
+    group, x = np.divmod(np.arange(30), 5)
+    data = {"group": group, "x": x, "ill": list(map(int, "000001111100000111110111100000"))}
+    fit = mm.glmer("ill ~ x | group", data, family="binomial")
+    assert 2 * (fit.llf - mm.glm("ill ~ x", data, family="binomial").llf) > 20
+    estimate, lower, upper = fit.variance_components(profile=True).iloc[0]
+    assert 1 < lower < estimate < upper
+
+
 def test_profile_limits_of_a_balanced_design_by_hand():
     dyestuff = mm.datasets.load("dyestuff")
     limits = mm.lmer("Yield ~ 1 | Batch", dyestuff).variance_components(profile=True)

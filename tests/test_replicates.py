@@ -137,6 +137,12 @@ def test_a_replicate_is_the_fit_to_its_subjects(model, study):
     )
 
 
+def test_replicates_that_share_their_columns_equal_those_made_afresh(study):
+    fit = mm.coxph("Surv(time, status) ~ pspline(age, df=3) + ns(x, 2) * arm", study)
+    afresh = mm.bootstrap(fit, 4, statistic=lambda own: own.params, seed=1)
+    assert_close(mm.bootstrap(fit, 4, seed=1).replicates, afresh.replicates, 1e-5)
+
+
 def test_intervals_equal_scipy_on_the_same_replicates():
     y = np.random.default_rng(0).lognormal(size=30)
     boot = mm.bootstrap(mm.lm("y ~ 1", {"y": y}), 1999, statistic=lambda fit: fit.scale, seed=1)

@@ -23,6 +23,7 @@ from medmodels.formula.phases import Phases
 from medmodels.formula.prebuilt import as_formula
 from medmodels.formula.repeated import read_repeated
 from medmodels.formula.responses import says_censored, surv_arguments
+from medmodels.formula.reuse import Reuse
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table, name_rows
 from medmodels.formula.tape import CURVES, arguments_of
@@ -58,6 +59,7 @@ __all__ = [
     "Phases",
     "RandomTerm",
     "Response",
+    "Reuse",
     "Spline",
     "Surv",
     "Table",

@@ -1,7 +1,7 @@
 """What a formula function is given beside its arguments: checks, and a memory for prediction."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal
@@ -39,14 +39,9 @@ class Memory:
         return [k for k in found if not _same(self.states.get(k.key), other.states.get(k.key))]
 
 
-@contextmanager
-def as_learned(memory: Memory) -> Iterator[None]:
+def as_learned(memory: Memory) -> AbstractContextManager[object]:
     """Within it, terms take their states from an earlier fit, so coefficients mean the same."""
-    token = _LEARNED.set(memory.states)
-    try:
-        yield
-    finally:
-        _LEARNED.reset(token)
+    return _LEARNED.set(memory.states)
 
 
 def _same(first: Any, second: Any) -> bool:

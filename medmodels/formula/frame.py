@@ -17,7 +17,7 @@ from medmodels.formula.mask import RowMask, Rows
 from medmodels.formula.penalised import Spline
 from medmodels.formula.phases import Phases, check_phases, read_phases
 from medmodels.formula.repeated import read_repeated
-from medmodels.formula.scope import Scope
+from medmodels.formula.reuse import scope_of_fit
 from medmodels.formula.sources import keep_sources, names_in, plain_columns
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table
@@ -162,7 +162,7 @@ def model_frame(grammar: Grammar, text: str, data: Any, options: Mapping[str, An
     memory = Memory(
         status=grammar.status, has_baseline=grammar.baseline, censored=options.get("censored")
     )
-    mask = RowMask(Scope(table, options["env"], memory))
+    mask = RowMask(scope_of_fit(grammar, data, table, options["env"], memory))
     terms = expand(
         formula, _dot_columns(grammar, formula, mask, options) if formula.has_dot else ()
     )

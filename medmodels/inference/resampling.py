@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, listing
-from medmodels.formula import as_learned
+from medmodels.formula import Reuse, as_learned
 from medmodels.inference.copies import duplicated, has_matched_strata
 from medmodels.inference.failures import check_converged, check_levels, levels_of
 from medmodels.numerics.arrays import Floats, Indices
@@ -103,7 +103,12 @@ class Refits:
         needs_rows = self.statistic is not None or has_matched_strata(frame, subjects)
         if needs_rows and frame.counts is None and not (subjects and subjects is frame.strata):
             return duplicated(self.fit, counts[self._codes].astype(np.intp), subjects)
-        return self.fit._repeated(counts[self._codes])
+        with self._reuse.active():
+            return self.fit._repeated(counts[self._codes])
+
+    @cached_property
+    def _reuse(self) -> Reuse:
+        return Reuse(self.fit._call.data)
 
     @property
     def _codes(self) -> Indices:

@@ -81,18 +81,14 @@ def run_here[T, R](
     job: Callable[[T], R], items: Sequence[T], until: float = np.inf
 ) -> list[R | Failure]:
     found: list[R | Failure] = []
-    token = QUIET.set(True)
-    try:
-        with SERIAL_BLAS:  # as on a worker, so that sums round alike
-            for item in items:
-                try:
-                    found.append(job(item))
-                except DataError as error:
-                    found.append(Failure(str(error)))
-                if time.perf_counter() > until:
-                    break
-    finally:
-        QUIET.reset(token)
+    with QUIET.set(True), SERIAL_BLAS:  # as on a worker, so that sums round alike
+        for item in items:
+            try:
+                found.append(job(item))
+            except DataError as error:
+                found.append(Failure(str(error)))
+            if time.perf_counter() > until:
+                break
     return found
 
 
