@@ -1,8 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-VIGNETTES ?= vignettes/*.py
-EXTRAS ?= [plot]
 KERNELS = $(wildcard medmodels/*/*.pyx medmodels/*/*.pxd)
 
 .PHONY: demo test lint check-wheel manual benchmark sweep clean
@@ -23,10 +21,10 @@ lint: $(VENV)/lint-tools
 # Builds the sdist, then a wheel from it, and runs the vignettes on that wheel outside the checkout.
 check-wheel: $(VENV)/lint-tools
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
-	$(WHEEL_ENV) $(BIN)/python -m build --outdir "$$away" . > "$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
+	$(BIN)/python -m build --outdir "$$away" . > "$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
 	$(PYTHON) -m venv "$$away/venv"; \
-	cp $(VIGNETTES) "$$away"; cd "$$away"; \
-	venv/bin/python -m pip install --quiet "$$(echo ./*.whl)$(EXTRAS)"; \
+	cp vignettes/*.py "$$away"; cd "$$away"; \
+	venv/bin/python -m pip install --quiet "$$(echo ./*.whl)[plot]"; \
 	for script in *.py; do echo "$$script"; MPLBACKEND=agg venv/bin/python "$$script" > log; done
 
 manual: $(VENV)/manual-tools

@@ -32,8 +32,9 @@ class Hypotheses:
 
     def own(self, term: Block) -> Floats:
         """That its effects are zero where those of the terms `above` it are."""
-        if self.aliased[term.columns].any():
-            return np.asarray(np.eye(len(self.aliased))[term.columns][~self.aliased[term.columns]])
+        if (aliased := self.aliased[term.columns]).any():
+            rows: Floats = np.eye(len(self.aliased))[term.columns]
+            return rows[~aliased]
         return self._rows(term, [term, *self._beside(term)])
 
     def removal(self, term: Block) -> Floats:

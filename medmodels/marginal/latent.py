@@ -46,7 +46,8 @@ class Latent:
         keys = tally(clusters[first], marks[0] * lags + marks[1] * (1 + owners), len(starts))
         _, examples, patterns = np.unique(keys, return_index=True, return_inverse=True)
         rows = np.column_stack([z, outcome.y, outcome.offset, np.ones(len(z))])
-        sums = np.add.reduceat(np.vecdot(rows, rng.random((m, rows.shape[1]))[places]), starts)
+        weights = rng.random((m, rows.shape[1]))[places]
+        sums = np.add.reduceat(np.vecdot(rows, weights), starts)
         _, kept, copies = np.unique(sums + 1j * patterns, return_index=True, return_inverse=True)
         counts = np.zeros(len(starts))
         counts[kept] = tally(copies, panel.root_counts[starts] ** 2)

@@ -74,10 +74,8 @@ class Panel:
 
     def name(self, frame: Frame, cluster: int) -> str:
         assert frame.subject
-        labels = frame.subject.factor
-        return (
-            f"{frame.subject.name} {labels.labels[labels.codes[self.rows[self.bounds[cluster]]]]}"
-        )
+        labels, row = frame.subject.factor, self.rows.item(self.bounds.item(cluster))
+        return f"{frame.subject.name} {labels.labels[labels.codes.item(row)]}"
 
     @property
     def clusters(self) -> Indices:

@@ -62,7 +62,8 @@ class Schedule:
             codes = rank((codes * len(other.labels) + other.codes).astype(np.float64))[0]
         examples = np.empty(codes.max() + 1, dtype=np.intp)
         examples[codes] = np.arange(len(codes))
-        places = np.column_stack([np.asarray(v.times)[v.codes[examples]] for v in coordinates])
+        times = [np.asarray(v.times).take(v.codes[examples]) for v in coordinates]
+        places = np.column_stack(times)
         if len(coordinates) == 1:
             return cls(coordinates[0], places, 1.0)
         name = ", ".join(visits.name for visits in coordinates)

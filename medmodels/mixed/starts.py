@@ -112,4 +112,6 @@ def _grid(curve: str, times: Floats) -> Floats:
     rates = np.linspace(np.log(0.2 / span), fastest, 13)
     if curve == "SSasymp":
         return rates[:, None]
-    return np.array(list(combinations(rates[::-1] if curve == "SSbiexp" else rates, 2)))
+    ordered = rates[::-1] if curve == "SSbiexp" else rates
+    pairs = list(combinations(ordered, 2))
+    return np.array(pairs)

@@ -139,10 +139,11 @@ class LarsPath(PenalizedPath):
             raise DataError(f"{n_free} terms are past the limit of {MAX_BOUNDED} for best subsets.")
         models, sums, _ = bounded_search(space, 1, n_free)
         sizes = space.columns(models).sum(axis=1)
+        gains, added = sums[:, None] - sums, sizes - sizes[:, None]
         with np.errstate(divide="ignore", invalid="ignore"):
-            costs = (sums[:, None] - sums) / (sizes - sizes[:, None])  # at which two are level
-        low = np.where(sizes > sizes[:, None], costs, 0).max(axis=1)
-        high = np.where(sizes < sizes[:, None], costs, np.inf).min(axis=1)
+            costs = gains / added  # at which two are level
+        low = np.where(added > 0, costs, 0).max(axis=1)
+        high = np.where(added < 0, costs, np.inf).min(axis=1)
         scale, n = space.candidates.scale if has_variance(space) else np.nan, self._full.nobs
         prices = {"Cp": 2 * scale, "BIC": np.log(n) * scale, "RIC": 2 * np.log(n_free) * scale}
         table = {

@@ -31,13 +31,13 @@ class Baseline:
             return head
         # A difference of sums is accurate when the part taken away is the smaller one.
         before = np.where(since > first, self._from_start[since - 1], -np.inf)
-        tail = np.where(since < last, self._from_end[np.minimum(since, last - 1)], -np.inf)
-        after = np.where(upto < last, self._from_end[np.minimum(upto, last - 1)], -np.inf)
+        opening, closing = np.minimum(since, last - 1), np.minimum(upto, last - 1)
+        tail = np.where(since < last, self._from_end[opening], -np.inf)
+        after = np.where(upto < last, self._from_end[closing], -np.inf)
         whole, part = np.where(before < after, [head, before], [tail, after])
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(
-                np.where(upto > since, whole + np.log(-np.expm1(part - whole)), -np.inf)
-            )
+            logs: Floats = whole + np.log(-np.expm1(part - whole))
+        return np.where(upto > since, logs, -np.inf)
 
     def _count(self, strata: Indices | None, times: Floats) -> Indices:
         """How many jumps lie in earlier strata, or at or before each time in its own."""

@@ -367,5 +367,6 @@ class GammaFrailtyResults(CoxMEResults):
 
 
 def _mixture(statistics: Floats, df: Any) -> Floats:
-    fewer = np.where(df > 1, chdtrc(np.maximum(df - 1, 1), statistics), statistics == 0)
+    tails = chdtrc(np.maximum(df - 1, 1), statistics)
+    fewer = np.where(df > 1, tails, statistics == 0)
     return np.asarray((chdtrc(df, statistics) + fewer) / 2)

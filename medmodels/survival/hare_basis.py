@@ -57,7 +57,8 @@ class Columns(NamedTuple):
     def at(self, times: Floats) -> Floats:
         """Each row at its own time."""
         found, timed = self.values.copy(order="K"), np.isfinite(self.knots)
-        found[:, timed] *= np.maximum(self.knots[timed] - times[:, None], 0)
+        ahead = self.knots[timed] - times[:, None]
+        found[:, timed] *= np.maximum(ahead, 0)
         return found
 
 
@@ -80,9 +81,11 @@ class Stretches:
         return self.knots.searchsorted(columns.knots)
 
     def parts(self, columns: Columns, coef: Floats, start: Floats, stop: Floats) -> Parts:
-        lengths = np.fmax(np.minimum(stop, self.edges[1:]) - np.maximum(start, self.edges[:-1]), 0)
+        lows, highs, knots = self.edges[:-1], self.edges[1:], self.knots[:, None]
+        spans = np.minimum(stop, highs) - np.maximum(start, lows)
+        lengths = np.fmax(spans, 0)
         gaps, own = np.zeros_like(lengths), self.functions(columns)
-        gaps[:-1] = np.fmax(self.edges[1:-1] - stop, 0)
+        gaps[:-1] = np.fmax(knots - stop, 0)
         level = self.levels[own].T * coef @ columns.values.T
         slope = self.slopes[own].T * coef @ columns.values.T
         # Where a row is not followed, its hazard may overflow.

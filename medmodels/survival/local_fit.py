@@ -118,7 +118,8 @@ def local_cox(
         cov = units.outer_sum(np.ascontiguousarray(moves.T))
     facts = call.facts(frame) | {"Events": describe_events(frame)}
     facts |= {"Bandwidth": f"{width:.4g}", "Reference": f"{name} = {origin:.4g}"}
-    errors = np.sqrt(np.abs(np.vecdot(sums @ cov, sums)))
+    variances = np.vecdot(sums @ cov, sums)
+    errors = np.sqrt(np.abs(variances))
     columns = {
         "fit": sums @ slopes,
         "se": errors,

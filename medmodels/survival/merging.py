@@ -209,9 +209,8 @@ def _fill(
     is_event = change.kind.endswith("event")
     latest = keys.searchsorted(stops if is_event else starts, "right") - 1
     own, wanted = (keys, stops) if is_event else (subjects, rows)
-    found = np.append(values, change.blank)[
-        np.where(np.append(own, -1)[latest] == wanted, latest, -1)
-    ]
+    is_found = np.append(own, -1)[latest] == wanted
+    found = np.append(values, change.blank)[np.where(is_found, latest, -1)]
     if change.labels:
         codes = np.nan_to_num(found, nan=-1).astype(np.intp)
         return pd.Categorical.from_codes(codes, pd.Index(change.labels))

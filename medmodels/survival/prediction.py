@@ -45,7 +45,8 @@ class Predictor:
     def gaps(self, rows: NewRows, reference: str) -> Floats:
         """The rows' columns, less those of the `reference`."""
         centres, groups = self._centres(rows, reference)
-        return np.asarray(rows.x - centres[groups])
+        own: Floats = centres[groups]
+        return rows.x - own
 
     def expected(self, rows: NewRows) -> Floats:
         """The cumulative hazard over each row's own follow-up."""

@@ -101,7 +101,8 @@ def _read_paths(frame: Frame, line: Timeline, data: Any, id: str) -> Profiles:
     order, margin = np.lexsort([start, paths.factor.codes]), slack(line.follow_up.times, stop)
     codes, start, stop = paths.factor.codes[order], start[order], stop[order]
     is_broken = stop <= start
-    is_broken[1:] |= (codes[1:] == codes[:-1]) & (np.abs(start[1:] - stop[:-1]) > margin)
+    gaps = np.abs(start[1:] - stop[:-1])
+    is_broken[1:] |= (codes[1:] == codes[:-1]) & (gaps > margin)
     if is_broken.any():
         raise DataError(
             f"The path of {id} {paths.factor.labels[codes[is_broken][0]]} has a gap or an overlap. "
@@ -114,7 +115,9 @@ def _read_paths(frame: Frame, line: Timeline, data: Any, id: str) -> Profiles:
         raise DataError("A path lies outside the follow-up of the fit.")
     assert rows.offset is not None
     pieces = rows.x[order], rows.offset[order], strata, first, end
-    last = np.minimum(stop, line.times[line.bounds[strata + 1] - 1])[bounds[1:] - 1]
+    finals = line.bounds[strata + 1] - 1
+    known = np.minimum(stop, line.times[finals])
+    last = known[bounds[1:] - 1]
     return Profiles(
         levels_of_groups(paths) * (len(paths) > 1), bounds, start[bounds[:-1]], *pieces, last
     )

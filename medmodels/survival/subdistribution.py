@@ -91,7 +91,8 @@ class Subdistribution:
             later[places] = means * (np.exp(swept.log_hazard) * self.observed[places])[:, None]
             running_sums(later, line.bounds, backwards=True)
             risks = cohort.weights[rows] * np.exp(cohort.fixed_part(coef)[rows])
-            moments = np.column_stack([risks, cohort.z[rows] * risks[:, None]])
+            weighted = cohort.z[rows] * risks[:, None]
+            moments = np.column_stack([risks, weighted])
             leaving = group_sums(moments, exits, n)
             earlier = accumulate(leaving.copy(), line.bounds) - leaving
             pulls = earlier[:, 1:] * later[:, :1] - earlier[:, :1] * later[:, 1:]

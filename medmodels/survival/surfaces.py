@@ -83,7 +83,8 @@ class Spells(NamedTuple):
         if np.isclose(2 * lengths[0], gap := np.median(lengths)):  # they are the periods' middles
             ends, lengths = ends + gap / 2, np.full(len(ends), gap)
         own = (deaths > 0).cumsum()[codes[died]] - 1
-        return np.array([np.maximum((ends - lengths)[own], self.start[died]), ends[own]])
+        starts, entries = (ends - lengths)[own], self.start[died]
+        return np.array([np.maximum(starts, entries), ends[own]])
 
     def quantiles(self, values: Floats, shares: Floats) -> Floats:
         """Those of some values among the events."""

@@ -106,7 +106,8 @@ class _Probabilities(Estimates):
 
     @property
     def start_errors(self) -> Floats:
-        return np.asarray(np.sqrt([variances[0] for variances in self._variances]))
+        firsts: Floats = np.array([variances[0] for variances in self._variances])
+        return np.sqrt(firsts)
 
     @cached_property
     @abstractmethod
