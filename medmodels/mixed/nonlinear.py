@@ -16,9 +16,9 @@ from medmodels.mixed._groups import Groups
 from medmodels.mixed.censored import CensoredFit, CensoredProblem
 from medmodels.mixed.linear import LinearProblem
 from medmodels.mixed.response import Standardised
+from medmodels.numerics._acceleration import Accelerator
 from medmodels.numerics._curve import Curve
 from medmodels.numerics._rows import group_order
-from medmodels.numerics.acceleration import Accelerator
 from medmodels.numerics.arrays import Floats, Mask
 from medmodels.numerics.basis import Basis
 from medmodels.numerics.effects import Structure

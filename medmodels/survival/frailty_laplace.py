@@ -12,17 +12,19 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import block_diag
 
 from medmodels.errors import DataError
+from medmodels.numerics._acceleration import Accelerator
 from medmodels.numerics._newton import Objective
 from medmodels.numerics._symmetric import invert
-from medmodels.numerics.acceleration import Accelerator
 from medmodels.numerics.arrays import Floats, Indices, Mask
 from medmodels.numerics.effects import Structure
 from medmodels.numerics.search import Peak, find_peak
 from medmodels.survival._shares import own_means
+from medmodels.survival._steps import Columns, solve_bordered
 from medmodels.survival.frailty import FrailtyFit, FrailtyProblem
 
 _MANY, _SMALL = 50, 0.02  # R's: the groups of a sparse factor, and a sparse group's share of rows
@@ -60,19 +62,19 @@ class Laplace(Objective):
         super().__init__(len(structure.places), is_hessian=True)
         self.problem, self.structure, self.cohort, self.p = problem, structure, cohort, cohort.width
         self.noise = 1e-9 * cohort.deaths.sum() + 1e-7
-        self.design = _effects_design(structure)
-        self.transposed, first = self.design.T, structure.groupings[0]
+        self.places, design = _effects_design(structure)
+        self.transposed, first = design.T, structure.groupings[0]
         is_sparse, q = _sparse_groups(structure), first.size
         self.sparse = self.p + np.flatnonzero(is_sparse)[:, None] * q + np.arange(q)
         self.codes: Indices = np.where(is_sparse, is_sparse.cumsum() - 1, -1)[first.codes]
-        self.point = np.zeros(self.p + self.design.shape[1])
+        self.point = np.zeros(self.p + design.shape[1])
         self.dense = np.setdiff1d(np.arange(len(self.point)), self.sparse, assume_unique=True)
         if len(self.dense) * (len(cohort.z) + len(self.dense)) > MAX_DENSE:
             raise DataError(
                 f"Besides the largest factor's, there are {len(self.dense):,} effects for "
                 f"{len(cohort.z):,} rows, whose product is past the limit of {MAX_DENSE:,}."
             )
-        border = self.design[:, self.dense[self.p :] - self.p].toarray()
+        border = design[:, self.dense[self.p :] - self.p].toarray()
         columns = np.hstack([cohort.z, border]) if border.size else cohort.z
         self.plain, self.scoring = problem.sweep(), problem.sweep(columns)
         self.layout = _layout(structure, self.p, len(self.sparse))
@@ -81,7 +83,7 @@ class Laplace(Objective):
         self.theta, self.anchor = problem.start(), self.point
         self.tangents = np.zeros((len(self.theta), len(self.point)))
         self.seen: dict[bytes, tuple[float, Floats]] = {}
-        self.roots = structure.roots(self.theta)
+        self._load(self.theta)
         self._update_predictor(self.point)
         self.known = self._measure()
 
@@ -103,7 +105,7 @@ class Laplace(Objective):
 
     def at(self, theta: Floats, near: Floats | None = None) -> float:
         """From a point that is `near`, the last factor serves for the steps."""
-        self.roots = self.structure.roots(theta)
+        self._load(theta)
         self.point = self.anchor + (theta - self.theta) @ self.tangents if near is None else near
         if near is None:
             self.factor = self._factorise()
@@ -121,8 +123,8 @@ class Laplace(Objective):
         self._warm_up()
         peak = find_peak(self, self.structure, self.theta, slice(None), np.empty(0), is_rough=True)
         theta = np.where(np.abs(peak.solution.coef) < 4 * _STEP, 0, peak.solution.coef)
-        llf, effects = self.at(theta), self._loaded(self.point)[self.p :]
-        means, covs, coef = self.structure.split(effects), self._effect_covs(), self.point[: self.p]
+        llf = self.at(theta)
+        means, covs, coef = self._effects(self.point), self._effect_covs(), self.point[: self.p]
         cov, offsets = self._cov(), self._log_mean_frailties(covs)
         return FrailtyFit(peak.solution, llf, coef, cov, theta, None, means, covs, offsets)
 
@@ -148,7 +150,8 @@ class Laplace(Objective):
         halves = sum(np.einsum("ij,ijk,ik->i", g.z, cov[g.codes], g.z) for g, cov in parts) / 2
         self.cohort = replace(self.cohort, offset=self.cohort.offset + halves)
         point, _ = self.accelerator.run(self._step, self.point, 1e-6)
-        return np.asarray(self.design @ self._loaded(point)[self.p :] + halves)
+        point = np.append(np.zeros(self.p), point[self.p :])
+        return np.asarray(self.columns.times(point) + halves)
 
     def _warm_up(self) -> None:
         """Rough rounds of EM for the variances, which nearly finish if the groups are large."""
@@ -156,7 +159,7 @@ class Laplace(Objective):
             self.factor = self._factorise()
             point, _ = self.accelerator.run(self._step, self.anchor, 1e-2, limit=2)
             self.known = self._measure()
-            effects = self.structure.split(self._loaded(point)[self.p :])
+            effects = self._effects(point)
             sds = [
                 np.sqrt((own**2 + covs.diagonal(0, 1, 2)).mean(axis=0))
                 for own, covs in zip(effects, self._effect_covs(), strict=True)
@@ -166,38 +169,38 @@ class Laplace(Objective):
                 self.structure.theta(sds),
                 np.hstack([point[: self.p], *units]),
             )
-            self.roots, self.accelerator.count = self.structure.roots(self.theta), 0
+            self._load(self.theta)
+            self.accelerator.forget()
 
-    def _loaded(self, points: Floats, back: bool = False) -> Floats:
-        """L times a point, or L' if going `back`. `points` may have further columns."""
-        parts = [points[: self.p]]
-        for root, u in zip(self.roots, self.structure.split(points[self.p :]), strict=True):
-            parts.append(np.einsum("jk,gk...->gj...", root.T if back else root, u))
-        return np.concatenate([part.reshape(-1, *points.shape[1:]) for part in parts if len(part)])
+    def _load(self, theta: Floats) -> None:
+        """Set L, and the columns that a point then has."""
+        self.roots, z = self.structure.roots(theta), self.cohort.z
+        loaded = zip(self.structure.groupings, self.roots, strict=True)
+        values = np.hstack([np.dot(g.z, root) for g, root in loaded])
+        self.columns = Columns(z, values, self.places, len(self.point))
 
-    def _columns_times(self, points: Floats) -> Floats:
-        loaded = self._loaded(points)
-        return np.asarray(self.cohort.z @ loaded[: self.p] + self.design @ loaded[self.p :])
-
-    def _sums(self, rows: Floats) -> Floats:
-        return np.concatenate([self.cohort.z.T @ rows, self.transposed @ rows])
+    def _effects(self, point: Floats) -> list[Floats]:
+        """L u, by factor and group."""
+        parts = zip(self.structure.split(point[self.p :]), self.roots, strict=True)
+        return [u @ root.T for u, root in parts]
 
     def _update_predictor(self, point: Floats) -> float:
-        np.add(self.cohort.offset, self._columns_times(point), out=self.problem.predictor)
+        np.add(self.cohort.offset, self.columns.times(point), out=self.problem.predictor)
         return self.plain.run(point[:0])
 
     def _step(self, point: Floats) -> tuple[float, Floats]:
         u = point[self.p :]
         self.penalised = self._update_predictor(point) - float(u @ u) / 2
-        gradient = self._loaded(self._sums(self.cohort.events - self.plain.expected), back=True)
+        gradient = self.columns.sums(self.cohort.events - self.plain.expected)
         gradient[self.p :] -= u
-        return self.penalised, self._solve(gradient[:, None])[:, 0]
+        return self.penalised, self._solve(gradient)
 
     def _measure(self) -> _Information:
         """At the last point that was swept."""
         cohort, plain, z = self.cohort, self.plain, self.structure.groupings[0].z
         scores = self.scoring.score_residuals(np.zeros(len(self.dense)), 0 * cohort.events)
-        products, (n, q) = -self._sums(scores), self.sparse.shape
+        products = -np.concatenate([cohort.z.T @ scores, self.transposed @ scores])
+        n, q = self.sparse.shape
         bounds = blocks = np.empty((0, q, q))
         if n:
             bounds = (self.transposed @ (z * plain.expected[:, None]))[self.sparse - self.p]
@@ -228,12 +231,8 @@ class Laplace(Objective):
 
     def _solve(self, right: Floats) -> Floats:
         """Exactly if no group is sparse, and otherwise nearly."""
-        factor, found, own = self.factor, np.empty_like(right), right[self.sparse]
-        flat = own.reshape(self.sparse.size, right.shape[1])
-        found[self.dense] = dense = factor.rest @ (right[self.dense] - factor.solved.T @ flat)
-        found[self.sparse] = np.einsum("gjk,gkm->gjm", factor.inverses, own)
-        found[self.sparse.ravel()] -= factor.solved @ dense
-        return found
+        inverses, solved, rest, _ = self.factor
+        return solve_bordered(inverses, solved, rest, self.sparse, self.dense, right)
 
     def _cov(self) -> Floats:
         """A column at a time, by the iteration that found the fit, on the same equations."""
@@ -247,15 +246,15 @@ class Laplace(Objective):
         left = np.empty_like(unit)
 
         def step(found: Floats) -> tuple[float, Floats]:
-            rows[:, 0] = self._columns_times(found)
+            rows[:, 0] = self.columns.times(found)
             scores = scoring.score_residuals(np.zeros(1), 0 * self.cohort.events)
-            left[:] = unit + self._loaded(self._sums(scores[:, 0]), back=True)
+            left[:] = unit + self.columns.sums(scores.ravel())
             left[p:] -= found[p:]
-            return float(found @ (unit + left)), self._solve(left[:, None])[:, 0]
+            return float(found @ (unit + left)), self._solve(left)
 
         for j in range(p):
             unit[:p] = np.eye(p)[j] / scales[j]
-            solved[j], _ = self.accelerator.run(step, self._solve(unit[:, None])[:, 0], 1e-4)
+            solved[j], _ = self.accelerator.run(step, self._solve(unit), 1e-4)
             # With what is left of the equations, the error is of the second order.
             own = solved[j, : j + 1] + scales[: j + 1] * (solved[: j + 1] @ left)
             cov[j, : j + 1] = cov[: j + 1, j] = scales[j] * own
@@ -275,7 +274,8 @@ class Laplace(Objective):
         return covs
 
 
-def _effects_design(structure: Structure) -> sparse.csr_array:
+def _effects_design(structure: Structure) -> tuple[NDArray[np.int32], sparse.csr_array]:
+    """Each row's effects, and their columns."""
     starts = np.cumsum([0, *(g.n_levels * g.size for g in structure.groupings)])
     columns = np.hstack(
         [
@@ -284,8 +284,8 @@ def _effects_design(structure: Structure) -> sparse.csr_array:
         ]
     )
     values, (n, width) = np.hstack([g.z for g in structure.groupings]), columns.shape
-    places = columns.ravel().astype(np.int32), np.arange(n + 1, dtype=np.int32) * width
-    return sparse.csr_array((values.ravel(), *places), (n, starts[-1]))
+    places, bounds = columns.astype(np.int32), np.arange(n + 1, dtype=np.int32) * width
+    return places, sparse.csr_array((values.ravel(), places.ravel(), bounds), (n, starts[-1]))
 
 
 def _layout(structure: Structure, p: int, n_sparse: int) -> Indices:

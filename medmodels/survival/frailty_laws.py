@@ -20,6 +20,7 @@ from medmodels.numerics.families import FAMILIES
 from medmodels.numerics.irls import Outcome
 from medmodels.numerics.likelihoods import quasi_likelihood
 from medmodels.numerics.points import hermite_grid, sobol_points
+from medmodels.survival._gamma import integrate_gamma
 
 MAX_DIMENSION = 60
 _NAGQ = {1: 21, 2: 11, 3: 9}
@@ -54,20 +55,11 @@ class Gamma(Law):
     def __init__(self, structure: Structure, events: Floats) -> None:
         self.structure, (grouping,) = structure, structure.groupings
         self.cells, self.events = grouping.codes, tally(grouping.codes, events, grouping.n_levels)
-        # The gamma functions' ratio is a product over the events, which stays exact at zero.
         self.beyond = len(self.events) - np.bincount(self.events.astype(np.intp)).cumsum()
-        self.counts = np.arange(len(self.beyond))
 
     def integrate(self, theta: Floats, exposures: Floats) -> Integral:
-        variance, y, mu = theta[0] ** 2, self.events, exposures
-        x = variance * mu
-        logs, safe = np.log1p(x), np.maximum(x, 1e-4)
-        excess = np.where(x > 1e-4, (logs - x / (1 + x)) / safe**2, 1 / 2 - 2 / 3 * x + 0.75 * x**2)
-        value = self.beyond @ np.log1p(variance * self.counts) - y @ logs
-        value -= mu @ (x * excess + 1 / (1 + x))
-        slope = self.beyond @ (self.counts / (1 + variance * self.counts))
-        slope += mu @ (mu * excess - y / (1 + x))
-        return Integral(float(value), 2 * theta * slope, (1 + variance * y) / (1 + x))
+        value, slope, means = integrate_gamma(theta[0] ** 2, self.events, exposures, self.beyond)
+        return Integral(value, 2 * slope * theta, means)
 
     def effects(self, theta: Floats, exposures: Floats) -> tuple[list[Floats], list[Floats]]:
         """The log of the posterior mean, as in R, and the posterior variance of the log."""
@@ -204,7 +196,7 @@ class Twins(Law):
     def integrate(self, theta: Floats, exposures: Floats) -> Integral:
         sds = np.sqrt(self.shares @ theta**2)
         found = list(
-            map(Normal.integrate, self.parts, sds, np.split(exposures, [self.split]), strict=False)
+            map(Normal.integrate, self.parts, sds, np.split(exposures, [self.split]), strict=True)
         )
         slopes = np.array([part.gradient for part in found]) / sds.clip(1e-150)
         gradient = theta * np.einsum("kj,kjt->t", slopes, self.shares)
@@ -213,9 +205,7 @@ class Twins(Law):
 
     def effects(self, theta: Floats, exposures: Floats) -> tuple[list[Floats], list[Floats]]:
         sds, n = np.sqrt(self.shares @ theta**2), len(self.kinds[0])
-        found = map(
-            Normal.effects, self.parts, sds, np.split(exposures, [self.split]), strict=False
-        )
+        found = map(Normal.effects, self.parts, sds, np.split(exposures, [self.split]), strict=True)
         means, covs = np.empty((n, 2)), np.empty((n, 2, 2))
         for kind, ((mean,), (cov,)) in zip(self.kinds, found, strict=True):
             means[kind], covs[kind] = mean @ self._TURN, self._TURN @ cov @ self._TURN

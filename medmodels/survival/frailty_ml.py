@@ -8,8 +8,8 @@ information (Murphy and van der Vaart, 2000). It is on the scale of the partial 
 
 import numpy as np
 
+from medmodels.numerics._acceleration import Accelerator
 from medmodels.numerics._newton import Objective
-from medmodels.numerics.acceleration import Accelerator
 from medmodels.numerics.arrays import Floats, tally
 from medmodels.numerics.search import find_peak
 from medmodels.results.components import Components

@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from medmodels.numerics.arrays import Floats, Indices
+
+class Columns:
+    def __init__(self, z: Floats, values: Floats, places: NDArray[np.int32], size: int) -> None: ...
+    def times(self, point: Floats) -> Floats: ...
+    def sums(self, rows: Floats) -> Floats: ...
+
+def solve_bordered(
+    inverses: Floats, solved: Floats, rest: Floats, sparse: Indices, dense: Indices, right: Floats
+) -> Floats: ...
