@@ -143,6 +143,17 @@ def test_replicates_that_share_their_columns_equal_those_made_afresh(study):
     assert_close(mm.bootstrap(fit, 4, seed=1).replicates, afresh.replicates, 1e-5)
 
 
+def test_each_parametric_replicate_has_its_own_response(study):
+    fit = mm.lm("y ~ ns(x, 2) + arm", study)
+    boot = mm.bootstrap(
+        fit, 3, method="parametric", statistic=lambda own: own.resid + own.fittedvalues, seed=1
+    )
+    coefs = mm.bootstrap(fit, 3, method="parametric", seed=1).replicates
+    assert (coefs.nunique() == 3).all()
+    for number, drawn in boot.replicates.iterrows():
+        assert_close(coefs.loc[number], fit.update(data=study.assign(y=drawn)).params, 1e-9)
+
+
 def test_intervals_equal_scipy_on_the_same_replicates():
     y = np.random.default_rng(0).lognormal(size=30)
     boot = mm.bootstrap(mm.lm("y ~ 1", {"y": y}), 1999, statistic=lambda fit: fit.scale, seed=1)

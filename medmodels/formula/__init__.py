@@ -4,7 +4,7 @@ The stages are `syntax` (text to tree), `terms` (tree to terms), `scope` (expres
 `mask` (which rows), `design` (columns to matrix) and `frame`, which runs them in turn.
 """
 
-from medmodels.formula.call import Memory, as_learned
+from medmodels.formula.call import PRECEDENT, Memory, Precedent
 from medmodels.formula.clock import Clock, name_functions
 from medmodels.formula.columns import as_pandas, evaluate, read_again
 from medmodels.formula.contrasts import Coding, polynomial_contrasts
@@ -23,7 +23,6 @@ from medmodels.formula.phases import Phases
 from medmodels.formula.prebuilt import as_formula
 from medmodels.formula.repeated import read_repeated
 from medmodels.formula.responses import says_censored, surv_arguments
-from medmodels.formula.reuse import Reuse
 from medmodels.formula.syntax import Node
 from medmodels.formula.table import Table, name_rows
 from medmodels.formula.tape import CURVES, arguments_of
@@ -41,6 +40,7 @@ __all__ = [
     "BAND",
     "COVARIANCES",
     "CURVES",
+    "PRECEDENT",
     "Block",
     "Clock",
     "Coding",
@@ -57,9 +57,9 @@ __all__ = [
     "Node",
     "Parameters",
     "Phases",
+    "Precedent",
     "RandomTerm",
     "Response",
-    "Reuse",
     "Spline",
     "Surv",
     "Table",
@@ -68,7 +68,6 @@ __all__ = [
     "as_factor",
     "as_formula",
     "as_labels",
-    "as_learned",
     "as_pandas",
     "as_visits",
     "check_size",

@@ -1,7 +1,6 @@
 """What a formula function is given beside its arguments: checks, and a memory for prediction."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal
@@ -18,7 +17,6 @@ Status = Literal["event", "counts", "causes", "either", "intervals", "limits"]
 
 MAX_SIZE = 1_000  # of a degree, a number of knots or breaks, or a range such as 1:10
 _MAX_REPEATED = 100_000_000
-_LEARNED: ContextVar[dict[str, Any] | None] = ContextVar("learned", default=None)
 
 
 @dataclass
@@ -39,9 +37,19 @@ class Memory:
         return [k for k in found if not _same(self.states.get(k.key), other.states.get(k.key))]
 
 
-def as_learned(memory: Memory) -> AbstractContextManager[object]:
-    """Within it, terms take their states from an earlier fit, so coefficients mean the same."""
-    return _LEARNED.set(memory.states)
+@dataclass(frozen=True)
+class Precedent:
+    """An earlier fit, whose `states` the terms of refits take, so that coefficients mean the same.
+
+    A column of its `data` is then the same in each of them, and is `evaluated` only once.
+    """
+
+    states: dict[str, Any]
+    data: Any
+    evaluated: dict[Any, Any] = field(default_factory=dict)
+
+
+PRECEDENT: ContextVar[Precedent | None] = ContextVar("precedent", default=None)
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -50,7 +58,7 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, dict) and isinstance(second, dict):
         first, second = list(first.items()), list(second.items())
     if isinstance(first, tuple | list) and isinstance(second, tuple | list):
-        return len(first) == len(second) and all(map(_same, first, second, strict=False))
+        return len(first) == len(second) and all(map(_same, first, second, strict=True))
     return bool(np.array_equal(first, second))
 
 
@@ -71,7 +79,7 @@ class Call:
     def learn[T](self, compute: Callable[[], T]) -> T:
         """Compute a state from the data in a fit; return the same one in every prediction."""
         if self.memory.learning:
-            key, learned = self.node.key, _LEARNED.get() or {}
+            key, learned = self.node.key, earlier.states if (earlier := PRECEDENT.get()) else {}
             self.memory.states[key] = learned[key] if key in learned else compute()
         state: T = self.memory.states[self.node.key]
         return state

@@ -181,9 +181,7 @@ def _strata(call: Call, x: Value, *others: Value) -> Factor:
     factors = [as_factor(value, call.node.text) for value in (x, *others)]
     if not others:
         return Factor(factors[0].codes, [f"{names[0]}={label}" for label in factors[0].labels])
-    return cross(
-        factors, lambda labels: ", ".join(map("{}={}".format, names, labels, strict=False))
-    )
+    return cross(factors, lambda labels: ", ".join(map("{}={}".format, names, labels, strict=True)))
 
 
 def _named(contrast: Contrast) -> Callable[..., Value]:

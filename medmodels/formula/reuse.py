@@ -1,11 +1,9 @@
-"""Columns that are evaluated once for many refits, which differ only in their frequencies."""
+"""A scope that evaluates each column once, for all the refits that follow a `Precedent`."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from medmodels.formula.call import Memory
+from medmodels.formula.call import PRECEDENT, Memory
 from medmodels.formula.grammar import Grammar
 from medmodels.formula.scope import Scope
 from medmodels.formula.syntax import Node
@@ -21,24 +19,12 @@ class _Evaluated(NamedTuple):
     columns: dict[str, Column]
 
 
-class Reuse:
-    """For fits to one `data` and `env` within `as_learned`, where no term learns from the rows."""
-
-    def __init__(self, data: Any) -> None:
-        self.data = data
-        self.known: dict[Grammar, dict[Node, _Evaluated]] = {}
-
-    def active(self) -> AbstractContextManager[object]:
-        return _ACTIVE.set(self)
-
-
-_ACTIVE: ContextVar[Reuse | None] = ContextVar("reuse", default=None)
-
-
 class _ReusingScope(Scope):
     known: dict[Node, _Evaluated]
 
     def column(self, node: Node) -> Column:
+        if any(name in self.env for name in node.names):  # where drawn responses are passed
+            return super().column(node)
         states = self.memory.states
         if node not in self.known:
             self.known[node] = _Evaluated(
@@ -55,8 +41,8 @@ class _ReusingScope(Scope):
 def scope_of_fit(
     grammar: Grammar, data: Any, table: Table, env: Mapping[str, Any] | None, memory: Memory
 ) -> Scope:
-    if (reuse := _ACTIVE.get()) is None or reuse.data is not data:
+    if (earlier := PRECEDENT.get()) is None or earlier.data is not data:
         return Scope(table, env, memory)
     scope = _ReusingScope(table, env, memory)
-    scope.known = reuse.known.setdefault(grammar, {})
+    scope.known = earlier.evaluated.setdefault(grammar, {})
     return scope

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from medmodels.errors import DataError, listing
-from medmodels.formula import Reuse, as_learned
+from medmodels.formula import PRECEDENT, Precedent
 from medmodels.inference.copies import duplicated, has_matched_strata
 from medmodels.inference.failures import check_converged, check_levels, levels_of
 from medmodels.numerics.arrays import Floats, Indices
@@ -103,12 +103,11 @@ class Refits:
         needs_rows = self.statistic is not None or has_matched_strata(frame, subjects)
         if needs_rows and frame.counts is None and not (subjects and subjects is frame.strata):
             return duplicated(self.fit, counts[self._codes].astype(np.intp), subjects)
-        with self._reuse.active():
-            return self.fit._repeated(counts[self._codes])
+        return self.fit._repeated(counts[self._codes])
 
     @cached_property
-    def _reuse(self) -> Reuse:
-        return Reuse(self.fit._call.data)
+    def _precedent(self) -> Precedent:
+        return Precedent(self.fit._frame.memory.states, self.fit._call.data)
 
     @property
     def _codes(self) -> Indices:
@@ -116,7 +115,7 @@ class Refits:
         return subjects.factor.codes if subjects else np.arange(self.fit._frame.rows.n_used)
 
     def refit(self, make: Callable[[], Results]) -> Floats:
-        with as_learned(self.fit._frame.memory):
+        with PRECEDENT.set(self._precedent):
             fit = make()
         check_converged(fit)
         check_levels(levels_of(fit), levels_of(self.fit))

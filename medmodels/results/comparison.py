@@ -108,7 +108,7 @@ def check_same_data(frames: Sequence[Frame], responses: Sequence[Sequence[Floats
     check_same_rows(frames)
     for frame, response in zip(frames[1:], responses[1:], strict=True):
         if len(response) != len(responses[0]) or not all(
-            map(np.array_equal, response, responses[0], strict=False)
+            map(np.array_equal, response, responses[0], strict=True)
         ):
             raise DataError(
                 f"The fits differ in their response ({frames[0].response_name}, "

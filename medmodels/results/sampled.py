@@ -181,7 +181,7 @@ class SampledResults(Results):
                 decimals = max(0, 2 - int(np.floor(np.log10(numbers[1]))))
                 cells = [f"{number:.{decimals}f}" for number in numbers]
                 cells += map(
-                    format, diagnostics.loc[[name]].to_numpy()[0], (".3f", ".0f"), strict=False
+                    format, diagnostics.loc[[name]].to_numpy()[0], (".3f", ".0f"), strict=True
                 )
             table.append([name, *cells])
         return table

@@ -42,7 +42,7 @@ class Summary:
         """The summary as plain text."""
         widths = [max(map(len, column)) for column in zip(*self.table, strict=True)]
         sides = ("<" * self.n_labels).ljust(len(widths), ">")
-        pattern = "  ".join(map("{{:{}{}}}".format, sides, widths, strict=False))
+        pattern = "  ".join(map("{{:{}{}}}".format, sides, widths, strict=True))
         table = [pattern.format(*row).rstrip() for row in self.table if self.table[1:]]
         notes = [_wrapped(note, 2) for note in self.notes]
         parts = [[self.title], _aligned(self.setup), table, _aligned(self.statistics), notes]

@@ -136,7 +136,7 @@ def _cross_cells(factors: Mapping[str, Factor], n_rows: int) -> Factor:
         return Factor(np.zeros(n_rows, dtype=np.intp), [""])
     return cross(
         list(factors.values()),
-        lambda labels: ", ".join(map("{} = {}".format, factors, labels, strict=False)),
+        lambda labels: ", ".join(map("{} = {}".format, factors, labels, strict=True)),
     )
 
 

@@ -437,10 +437,8 @@ class LocalTrendResults(Results, HasLikelihood):
         model, groups = self._model, self._model.grid.groups
         names, facts = ["noise", *STATES][: model.order + 2], {}
         labels = [f", {label}" for label in groups.factor.labels[:_SHOWN]] if groups else [""]
-        for label, row in zip(labels, self._variances[:_SHOWN].tolist(), strict=True):
-            facts[f"Variances{label}"] = ", ".join(
-                map("{} {:.5g}".format, names, row, strict=False)
-            )
+        for label, row in zip(labels, self._variances[:_SHOWN, : len(names)].tolist(), strict=True):
+            facts[f"Variances{label}"] = ", ".join(map("{} {:.5g}".format, names, row, strict=True))
         if len(self._variances) > _SHOWN:
             facts["Variances, others"] = "see fit.variances"
         return facts | self._likelihood_facts()
