@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from arviz_stats.base import array_stats
+from checks import assert_close
 from scipy import stats
 
 import medmodels as mm
 from medmodels.numerics.mcmc import Plan, sample
+from medmodels.numerics.mixing import measure_mixing
 from medmodels.statespace._epidemic import Epidemic
 from medmodels.statespace.infection import Counts, Curve
 
@@ -44,6 +47,16 @@ def test_a_posterior_equals_that_on_a_grid():
         below = (fit.draws[name].to_numpy()[:, None] < limits).mean(axis=0)
         errors = np.sqrt(levels * (1 - levels) / fit.diagnostics["ess_bulk"][name])
         assert (np.abs(below - levels) < 3.5 * errors).all()
+
+
+@pytest.mark.parametrize("n", [21, 500])
+def test_mixing_is_measured_as_arviz_does(n):
+    rng = np.random.default_rng(n)
+    walks, noise = rng.normal(size=(4, n)).cumsum(axis=1), rng.normal(size=(4, n))
+    for draws in (walks, walks.round(), np.exp(20 * noise), noise * [[1], [1], [1], [3]]):
+        assert_close(
+            measure_mixing(draws), [array_stats.rhat(draws), array_stats.ess(draws)], 1e-10
+        )
 
 
 def test_simulation_based_calibration():

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-lazy from arviz_stats.base import array_stats
 
 from medmodels.errors import ConvergenceWarning, DataError, ModelWarning, listing
 from medmodels.numerics.arrays import Floats
 from medmodels.numerics.basis import Basis
 from medmodels.numerics.estimate import Estimate
 from medmodels.numerics.mcmc import Sample
+from medmodels.numerics.mixing import measure_mixing
 from medmodels.results.base import Results
 from medmodels.results.comparison import Comparable
 from medmodels.results.protocol import Sampling
@@ -43,10 +43,9 @@ class Posterior:
     ) -> Posterior:
         shape = sample.points.shape[:2]
         varying = {name: v for name, v in {**kept, **checked}.items() if np.ptp(v) > 0}
-        stacked = np.reshape(list(varying.values()), (-1, *shape))
-        columns = {"r_hat": array_stats.rhat(stacked), "ess_bulk": array_stats.ess(stacked)}
+        rows = [measure_mixing(draws.reshape(shape)) for draws in varying.values()]
         values = {name: draws.reshape(shape) for name, draws in kept.items()}
-        return cls(values, pd.DataFrame(columns, list(varying)), sample)
+        return cls(values, pd.DataFrame(rows, list(varying), ["r_hat", "ess_bulk"]), sample)
 
     @property
     def unmixed(self) -> list[str]:
