@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+TOOLS = build/tools/bin
 KERNELS = $(wildcard medmodels/*/*.pyx medmodels/*/*.pxd)
 
 .PHONY: demo test lint check-wheel manual benchmark sweep clean
@@ -8,20 +9,21 @@ KERNELS = $(wildcard medmodels/*/*.pyx medmodels/*/*.pxd)
 demo: $(VENV)/built
 	$(BIN)/python vignettes/demo.py
 
+# BLAS's idle threads would otherwise spin on the cores that the other workers need.
 test: $(VENV)/test-tools
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-lint: $(VENV)/lint-tools
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(KERNELS)
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+lint: $(TOOLS)/ready
+	$(TOOLS)/ruff check .
+	$(TOOLS)/ruff format --check .
+	PATH="$(abspath $(TOOLS)):$$PATH" cython-lint $(KERNELS)
+	$(TOOLS)/mypy
+	$(TOOLS)/lint-imports
 
 # Builds the sdist, then a wheel from it, and runs the vignettes on that wheel outside the checkout.
-check-wheel: $(VENV)/lint-tools
+check-wheel: $(TOOLS)/ready
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
-	$(BIN)/python -m build --outdir "$$away" . > "$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
+	$(TOOLS)/python -m build --outdir "$$away" . > "$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
 	$(PYTHON) -m venv "$$away/venv"; \
 	cp vignettes/*.py "$$away"; cd "$$away"; \
 	venv/bin/python -m pip install --quiet "$$(echo ./*.whl)[plot]"; \
@@ -41,6 +43,12 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# The linters need no kernels, so they have an environment of their own.
+$(TOOLS)/ready: pyproject.toml
+	$(PYTHON) -m venv $(dir $(TOOLS))
+	$(TOOLS)/python -m pip install --quiet --group lint
+	touch $@
 
 $(VENV)/built: pyproject.toml setup.py $(KERNELS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

@@ -56,4 +56,5 @@ def _rows_on_edge(frame: Frame, fit: IndependentFit, response: Response) -> Indi
         inverse_link(family, fit.predictor(frame.x, response.outcome.offset)),
     )
     floor = has_floor & (y == 0) & ~(mu > 1e-7 * response.outcome.mean)
-    return np.sort(fit.rows[floor | (has_top & (y == 1) & (mu > 1 - 1e-7))])
+    rows: Indices = fit.rows[floor | (has_top & (y == 1) & (mu > 1 - 1e-7))]
+    return np.sort(rows)

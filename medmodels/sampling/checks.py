@@ -41,7 +41,11 @@ class Choice:
         if not spread > 1e-9 * np.abs(column).max():
             return False
         values = np.clip(values / spread, -3, 3)
-        return max(beyond) > _MANY or self._tells(values, bar) or self._tells(np.abs(values), bar)
+        return (
+            bool(max(beyond) > _MANY)
+            or self._tells(values, bar)
+            or self._tells(np.abs(values), bar)
+        )
 
     def depends_on_outcome(self, y: Floats, cuts: Floats) -> bool:
         """A value on a cut point may have been put on the wrong side of it."""

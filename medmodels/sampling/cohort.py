@@ -66,7 +66,7 @@ def build_cohort(
     nodes = gather_nodes(cells.astype(np.float64), intervals, law.n_intervals, validated, counts)
     borrows = method != "weighted" and bool(costly.any()) and not validated.all()
 
-    known, values = np.empty((len(counts), 0)), frame.x[np.ix_(seen, costly)]
+    known, values = np.empty((len(counts), 0)), frame.x[np.ix_(seen, np.flatnonzero(costly))]
     if borrows and background.columns:
         known = background.regressors(seen, counts)
     trend = fit_trend(known[seen], values, cells[seen], nodes.weights)

@@ -146,7 +146,7 @@ def _test(scores: Scores, contrast: Floats | None, groups: Groups) -> Test:
     directions = np.eye(len(gaps))[scales > 1e-6 * scales.max()]
     directions = directions / (directions @ scales)[:, None]
     if contrast is not None:
-        directions = contrast[None] / max(np.abs(contrast) @ scales, 1e-300)
+        directions = contrast[None] / max(float(np.abs(contrast) @ scales), 1e-300)
     values, vectors = np.linalg.eigh(directions @ cov @ directions.T)
     if not (kept := values > 1e-9).any() or scales.max() < 1e-7 * scores.expected.sum() ** 0.5:
         raise DataError(
