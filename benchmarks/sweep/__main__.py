@@ -67,8 +67,9 @@ def use_afresh(result, state, name, *args, **options):
 
 
 def timed(call):
+    """The best of a few runs. One alone may have met a pause, such as a collection of garbage."""
     seconds = []
-    while len(seconds) < 3 and sum(seconds) < 0.3:
+    while len(seconds) < 3 and sum(seconds) < (0.3 if len(seconds) > 1 else 1):
         start = perf_counter()
         call()
         seconds.append(perf_counter() - start)
