@@ -332,6 +332,15 @@ def test_profile_limits_are_where_the_likelihood_has_fallen(study, options):
         assert 2 * (fit.llf - held.llf) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", [20, 31])
+def test_a_perfect_correlation_is_on_the_boundary(seed):
+    rng = np.random.default_rng(seed)
+    data = {"id": np.arange(280) // 4, "x": rng.normal(size=280), "time": rng.exponential(size=280)}
+    fit = mm.coxme("Surv(time) ~ x + (x | id)", data)
+    assert fit.singular
+    assert "boundary" in str(fit.summary())
+
+
 def test_the_population_curve_of_pairs_is_that_of_the_sample():
     rng, pair = np.random.default_rng(0), np.arange(4000) // 2
     data = clustered(rng, 1.2 * rng.normal(size=2000)[pair], id=pair)

@@ -33,6 +33,10 @@ class Refits:
     sampling: Sampling
     streams: Streams
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The evaluated columns are quicker to make again than to send."""
+        return {name: value for name, value in vars(self).items() if name != "_precedent"}
+
     @cached_property
     def estimate(self) -> pd.Series[float]:
         return self._read(self.fit)

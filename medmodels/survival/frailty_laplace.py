@@ -31,6 +31,7 @@ _MANY, _SMALL = 50, 0.02  # R's: the groups of a sparse factor, and a sparse gro
 _AFFORDABLE = 2_000_000  # rows times effects, up to which several factors are all dense
 MAX_DENSE = 100_000_000
 _STEP, _WIDE = 5e-5, 0.01  # in theta, for the gradient and for the curvature
+_NEAR = 0.05  # an entry of theta below which zero is tried
 
 
 class _Information(NamedTuple):
@@ -122,8 +123,7 @@ class Laplace(Objective):
     def fit(self) -> FrailtyFit:
         self._warm_up()
         peak = find_peak(self, self.structure, self.theta, slice(None), np.empty(0), is_rough=True)
-        theta = np.where(np.abs(peak.solution.coef) < 4 * _STEP, 0, peak.solution.coef)
-        llf = self.at(theta)
+        llf = self.at(theta := self._on_boundary(peak))
         means, covs, coef = self._effects(self.point), self._effect_covs(), self.point[: self.p]
         cov, offsets = self._cov(), self._log_mean_frailties(covs)
         return FrailtyFit(peak.solution, llf, coef, cov, theta, None, means, covs, offsets)
@@ -140,6 +140,15 @@ class Laplace(Objective):
         own = falls.diagonal()
         information = np.where(np.eye(k), own, (falls - own - own[:, None]) / 2)
         return Peak(fit.solution, centre, information / steps / steps[:, None], theta).spread()
+
+    def _on_boundary(self, peak: Peak) -> Floats:
+        """Its theta, with zero where that is as good. The likelihood is flat near a boundary."""
+        theta = np.where(np.abs(peak.solution.coef) < 4 * _STEP, 0, peak.solution.coef)
+        for j in np.flatnonzero(theta * (np.abs(theta) < _NEAR)).tolist():
+            trial = theta * (np.arange(len(theta)) != j)
+            if self.at(trial) >= peak.value - self.noise:
+                theta = trial
+        return theta
 
     def _log_mean_frailties(self, covs: list[Floats]) -> Floats:
         """By a normal approximation to the posterior (Ormerod and Wand, 2012).
